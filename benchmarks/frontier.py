@@ -21,9 +21,9 @@ from benchmarks.report import RESULTS, Report, verdict
 from rerank_schemas import CandidateList
 from rerank_worker.config import Settings
 from rerank_worker.config.profile import Profile
-from rerank_worker.files.events import read_events
-from rerank_worker.handling.job import Job
-from rerank_worker.handling.plan import Plan
+from rerank_worker.formats.files import read_events
+from rerank_worker.pipeline.profile import CompiledProfile
+from rerank_worker.pipeline.request import Request
 
 Array = NDArray[Any]
 Figures = dict[str, Array]  # for each setting, a row for each user: nDCG, then the METRICS
@@ -87,8 +87,10 @@ def ours(cases: list[Case], features: str) -> Figures:
     figures, settings = {}, Settings()
     for strategy, diversity, order in product(strategies, DIVERSITIES, ("pick", "score")):
         chosen = {"strategy": strategy, "diversity": diversity, "order": order}
-        plan = Plan("default", Profile.model_validate(chosen | {"similarity": {"embedding": 1}}))
-        lists = [Job(case.event, plan, None, settings).run()[0].rows for case in cases]
+        plan = CompiledProfile(
+            "default", Profile.model_validate(chosen | {"similarity": {"embedding": 1}})
+        )
+        lists = [Request(case.event, plan, None, settings).run()[0].rows for case in cases]
         figures[f"{strategy} {diversity:g} {order}"] = _judged(cases, lists)
     return figures
 

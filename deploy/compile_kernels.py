@@ -1,8 +1,8 @@
 """Compiles every kernel that any settings can reach, so that the image never has to."""
 
 from rerank_worker.config import Settings
-from rerank_worker.handling.handler import Handler
 from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.service.handler import Handler
 
 WHERE = {"brand": "a"}
 EVERY_FEATURE = {

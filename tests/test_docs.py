@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rerank_worker.config import Settings
-from rerank_worker.handling.handler import Handler
+from rerank_worker.service.handler import Handler
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

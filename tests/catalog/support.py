@@ -2,11 +2,12 @@
 
 import orjson
 
-from rerank_worker.catalogs import load_catalog
+from rerank_worker.api.reranker import load_catalog
+from rerank_worker.catalog.records import apply_records
 from rerank_worker.config import Settings
-from rerank_worker.handling.catalog.layout import Layout
-from rerank_worker.handling.catalog.records import apply_records
-from rerank_worker.handling.handler import Handler
+from rerank_worker.formats.tables.layout import Layout
+from rerank_worker.pipeline.results import diversified_list
+from rerank_worker.service.handler import Handler
 
 
 class Shop:
@@ -20,20 +21,25 @@ class Shop:
         )
         self.handler = Handler(settings)
         self.catalog = self.handler.catalog
-        self.layout = Layout(settings, self.handler.plans.values())
+        self.layout = Layout(settings)
 
     def put(self, *items):
-        self.layout.put(self.layout.table_of(list(items)), self.catalog)
+        self.layout.put(self.layout.table_of(list(items)), self.catalog.put)
 
     def apply(self, *records):
         written = [(k, orjson.dumps(v) if isinstance(v, dict) else v) for k, v in records]
         return apply_records(written, self.layout, self.catalog)
 
     def answer(self, candidates, **fields):
-        return self.handler.answer({"request_id": 1, "candidates": candidates, **fields})
+        return answer(self.handler, candidates, **fields)
 
     def payloads(self, *ids):
         return payloads(self.answer(scored(*ids), k=len(ids), diversity=0))
+
+
+def answer(handler, candidates, **fields):
+    request = handler.request({"request_id": 1, "candidates": candidates, **fields})
+    return diversified_list(request, request.run())
 
 
 def loaded(path, **settings):

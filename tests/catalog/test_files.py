@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rerank_worker import Reranker, catalogs
+from rerank_worker import Reranker, progress
+from rerank_worker.catalog.records import records_of
 from rerank_worker.errors import ConfigError
-from rerank_worker.files.catalog import read_catalog
-from rerank_worker.handling.catalog.records import records_of
-from tests.catalog.support import Shop, ids, loaded, payloads, scored
+from rerank_worker.formats.tables import read_table
+from tests.catalog.support import Shop, answer, ids, loaded, payloads, scored
 
 PROFILE = {"similarity": {"categories": 1, "author": 1}, "objectives": {"dwell": 1}}
 ITEMS = [
@@ -49,7 +49,7 @@ def write(tmp_path):
 def items_in(path, **options):
     """The items as `catalog publish` would send them, with plain embeddings and categories."""
     shop, items = Shop(**PROFILE, **options), []
-    for batch in read_catalog(path, shop.layout, every_column=True):
+    for batch in read_table(path, shop.layout, every_column=True):
         items += [orjson.loads(v) for _, v in records_of(batch.table, shop.layout, shop.catalog)]
     for item in items:
         if packed := base64.b64decode(item.get("embedding", "")):
@@ -115,7 +115,7 @@ def test_a_spreadsheets_booleans_meet_rules(write):
     path = write("c.csv", "id,Adult\n1,TRUE\n2,FALSE\n3,True\n")
     rules = [{"type": "exclude", "where": {"adult": True}}]
     handler = loaded(path, profiles={"default": {"rules": rules}})
-    assert ids(handler.answer({"request_id": 1, "candidates": scored(1, 2, 3)})) == [2]
+    assert ids(answer(handler, scored(1, 2, 3))) == [2]
 
 
 def test_a_comma_list_cannot_slip_past_a_rule(write):
@@ -141,7 +141,7 @@ def test_parquet_gaps_and_types(write):
 @pytest.mark.parametrize("header", ["sku,payload", "id,payload", "SKU,payload,id"])
 def test_a_field_goes_by_either_name(write, header):
     handler = loaded(write("c.csv", f"{header}\nA,found\n"), input={"fields": {"id": "sku"}})
-    assert payloads(handler.answer({"request_id": 1, "candidates": [{"sku": "A"}]})) == ["found"]
+    assert payloads(answer(handler, [{"sku": "A"}])) == ["found"]
 
 
 LONG = "id,embedding\n" + "".join(f"{n},1 0\n" for n in range(5000))
@@ -184,10 +184,10 @@ def test_a_missing_file(tmp_path, name):
 
 
 def test_repeats_and_long_loads_are_reported(write, caplog, monkeypatch):
-    monkeypatch.setattr(catalogs, "PROGRESS_INTERVAL_S", -1)
+    monkeypatch.setattr(progress, "PROGRESS_INTERVAL_S", -1)
     caplog.set_level(logging.INFO, "rerank_worker")
     handler = loaded(write("c.csv", "id,payload\n1,old\n1,new\n"))
-    assert payloads(handler.answer({"request_id": 1, "candidates": scored(1)})) == ["new"]
+    assert payloads(answer(handler, scored(1))) == ["new"]
     assert caplog.messages == [
         "loading the catalog: items=1",
         "ids repeat in the catalog, and each keeps its last row: repeats=1",

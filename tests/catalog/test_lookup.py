@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from rerank_worker.errors import InputError
-from rerank_worker.handling.catalog.layout import ItemError
+from rerank_worker.formats.tables.layout import ItemError
 from tests.catalog.support import Shop, ids, payloads, scored, warnings
 
 ITEMS = [

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from rerank_worker.config import Settings
-from rerank_worker.handling.handler import Handler
+from rerank_worker.service.handler import Handler
 from tests.catalog.support import Shop
 
 PROFILE = {

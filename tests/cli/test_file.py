@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from rerank_worker.files.events import read_events
+from rerank_worker.formats.files import read_events
 
 
 def event(name):

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from rerank_worker.config import Settings, load_settings
-from rerank_worker.streaming.session import DRAIN_TIMEOUT_S
+from rerank_worker.kafka.worker.session import DRAIN_TIMEOUT_S
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

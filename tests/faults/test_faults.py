@@ -51,7 +51,8 @@ def test_clean_restarts_and_rebalances_repeat_nothing(cluster, guarantee):
 
 
 IMPATIENT = patched("""
-from rerank_worker.streaming import session, watchdog
+from rerank_worker.kafka.worker import session
+from rerank_worker.kafka.worker import watchdog
 session.DRAIN_TIMEOUT_S = watchdog.OUTAGE_TIMEOUT_S = 1
 """)
 

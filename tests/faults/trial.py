@@ -17,7 +17,7 @@ BURST = 600
 # The harness must be able to fail. The pause widens the window in which a kill loses records.
 COMMITS_BEFORE_SENDING = patched("""
 import asyncio
-from rerank_worker.streaming.lanes import AtLeastOnce
+from rerank_worker.kafka.worker.delivery import AtLeastOnce
 async def commit_then_send(self, work):
     self._acknowledged |= work.offsets
     await self._commit()

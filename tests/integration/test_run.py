@@ -138,7 +138,7 @@ def test_records_too_large_for_their_topics_hold_up_nobody(pipeline, admin, guar
 
 
 UNDESCRIBED = """
-from rerank_worker.streaming.cluster import Cluster
+from rerank_worker.kafka.client.cluster import Cluster
 async def nothing(self, names): return {}
 Cluster._configs = nothing
 """
@@ -166,17 +166,17 @@ def test_a_compacted_output_needs_keys(pipeline, admin):
 
 SLOW_AND_BUGGY = """
 import time
-from rerank_worker.handling.handler import Handler
-from rerank_worker.handling.outcome import rejected
+from rerank_worker.service.handler import Handler
+from rerank_worker.service.outcome import rejected
 handle = Handler.handle
-def slow_and_buggy(self, value):
+def slow_and_buggy(self, value, headers):
     if b"buggy" in value:
         outcome = rejected("internal_error", "a bug")
         return type(outcome)(result=None, metric=outcome.metric, cause=KeyError("private text"))
     until = time.monotonic() + 4 * (b"slow" in value)
     while time.monotonic() < until: pass
     return handle(self, value)
-Handler.handle, Handler.handle_quick = slow_and_buggy, lambda self, values: [None] * len(values)
+Handler.handle, Handler.may_block = slow_and_buggy, lambda *_: True
 """
 
 

@@ -4,7 +4,7 @@ import json
 
 from hypothesis import assume, note, reject
 
-from tests.handling.serving import serve
+from tests.pipeline.serving import serve
 from tests.reference.problem import Problem
 from tests.reference.rules import holds
 from tests.reference.selection import TooCloseError, rerank

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from tests.handling.serving import event_of
+from tests.pipeline.serving import event_of
 
 # Hypothesis steers and shrinks the first kind of generator; the second spreads more evenly.
 RANDOMS = st.randoms(use_true_random=False) | st.randoms(use_true_random=True)

@@ -5,7 +5,7 @@ import random
 import pytest
 from hypothesis import given, settings
 
-from tests.handling.serving import event_of, serve
+from tests.pipeline.serving import event_of, serve
 from tests.ranking import generate
 from tests.ranking.compare import assert_matches_reference, serve_noted
 from tests.ranking.generate import GREEDY, RANDOMS, one_in

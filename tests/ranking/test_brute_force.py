@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 from rerank_worker import dpp_probability
-from tests.handling.serving import event_of, serve, server, tagged
+from tests.pipeline.serving import event_of, serve, server, tagged
 from tests.ranking import generate
 from tests.ranking.compare import serve_noted
 from tests.ranking.generate import RANDOMS

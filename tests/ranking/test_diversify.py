@@ -135,7 +135,7 @@ def test_dpp_probability_refuses_what_is_no_subset(chosen):
 @pytest.mark.parametrize(
     ("statement", "unwanted"),
     [
-        ("from rerank_worker import Reranker, diversify", ("aiokafka", "rerank_worker.streaming")),
+        ("from rerank_worker import Reranker, diversify", ("aiokafka", "rerank_worker.kafka")),
         ("import rerank_schemas", ("rerank_worker", "numpy", "numba", "orjson")),
     ],
 )

@@ -16,14 +16,14 @@ from hypothesis import strategies as st
 
 from rerank_worker import diversify
 from rerank_worker.config import Settings
-from rerank_worker.handling.handler import Handler
-from rerank_worker.ranking import cells
 from rerank_worker.ranking.bitsets import bitsets_of
 from rerank_worker.ranking.greedy import select
 from rerank_worker.ranking.metrics import measure
-from rerank_worker.ranking.sorting import descending
+from rerank_worker.ranking.native import scanner as cells
+from rerank_worker.ranking.native.interner import identify
+from rerank_worker.ranking.native.sorting import descending
 from rerank_worker.ranking.strategies.registry import STRATEGIES
-from rerank_worker.ranking.vocabulary import identify
+from rerank_worker.service.handler import Handler
 
 RULES = [
     {"type": "cap", "field": "brand", "max": 1},
@@ -50,7 +50,7 @@ def profiles(strategy):
 
 
 def serve_variety(handler):
-    for profile in handler.plans:
+    for profile in handler.profiles:
         for features in FEATURES:
             for extra in EXTRAS:
                 candidates = {"id": [1, 2, 3, 4], "score": [1, 3, 2.5, 0]} | features
@@ -108,9 +108,7 @@ def test_nothing_is_compiled_after_warming_up(catalog):
 
 def test_kernels_work_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "a-file").touch()
-    code = (
-        "import numpy as n, rerank_worker.ranking.sorting as s; print(s.descending(n.arange(3.)))"
-    )
+    code = "import numpy as n, rerank_worker.ranking.native.sorting as s; print(s.descending(n.arange(3.)))"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "a-file")}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
     assert (done.stdout.strip(), done.stderr) == (b"[2 1 0]", b"")

@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 
-from tests.handling.serving import event_of, ranked, serve, tagged
+from tests.pipeline.serving import event_of, ranked, serve, tagged
 from tests.ranking import generate
 from tests.ranking.compare import serve_noted
 from tests.ranking.generate import EVERY, RANDOMS, one_in

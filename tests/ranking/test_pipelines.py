@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given
 
-from tests.handling.serving import ranked, serve, tagged
+from tests.pipeline.serving import ranked, serve, tagged
 from tests.ranking import generate
 from tests.ranking.compare import assert_matches_reference, serve_noted
 from tests.ranking.generate import EVERY, GREEDY, RANDOMS, one_in

@@ -5,7 +5,7 @@ import random
 import pytest
 from hypothesis import given, settings
 
-from tests.handling.serving import as_columns, event_of, ranked, serve, tagged
+from tests.pipeline.serving import as_columns, event_of, ranked, serve, tagged
 from tests.ranking import generate
 from tests.ranking.compare import assert_rules_hold_or_warn, reference_list, serve_noted
 from tests.ranking.generate import EVERY, GREEDY, RANDOMS, WITHOUT_DIVERSITY, one_in

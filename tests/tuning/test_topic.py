@@ -1,8 +1,8 @@
 """Sampling a topic on Apache Kafka."""
 
 from rerank_worker.config.kafka import Kafka
-from rerank_worker.streaming.loop import run_clients
-from rerank_worker.streaming.sample import latest_records
+from rerank_worker.kafka.client.loop import run_clients
+from rerank_worker.kafka.tools.sample import latest_records
 from rerank_worker.testing import Pipeline
 from tests.integration.support import Admin
 from tests.tuning.support import traffic

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from rerank_worker.errors import ConfigError, InputError, RerankError
 
 if TYPE_CHECKING:
-    from rerank_worker.arrays import diversify, dpp_probability
-    from rerank_worker.reranker import Reranker
+    from rerank_worker.api.arrays import diversify, dpp_probability
+    from rerank_worker.api.reranker import Reranker
 
 __all__ = ["ConfigError", "InputError", "RerankError", "Reranker", "diversify", "dpp_probability"]
 
 # Loaded on first use: the command line sets up BLAS before NumPy is imported.
-_HOMES = {"diversify": "arrays", "dpp_probability": "arrays", "Reranker": "reranker"}
+_HOMES = {"diversify": "api.arrays", "dpp_probability": "api.arrays", "Reranker": "api.reranker"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+Location = tuple[str | int, ...]
+
 
 class RerankError(Exception):
     """The root of the tree. The message is fit to show to a user as it is."""
@@ -21,6 +23,22 @@ class InputError(RerankError, ValueError):
     def __init__(self, message: str, code: str = "invalid_event") -> None:
         super().__init__(message)
         self.code = code
+
+
+class FieldError(InputError):
+    """A fault in one field, found after the schema's checks.
+
+    `location` is in standard names and in columns, such as `("candidates", "score", 17)`.
+    `FieldMapping.located` gives the error in the sender's own terms.
+    """
+
+    def __init__(self, location: Location, problem: str, code: str = "invalid_event") -> None:
+        super().__init__(problem, code)
+        self.location = location
+
+
+class Unavailable(RerankError):
+    """A service that a record depends on does not answer. The record itself may be sound."""
 
 
 def path_of(location: Iterable[str | int]) -> str:

@@ -24,23 +24,22 @@ def publish(
     if not (topic := topic or settings.catalog.topic):
         raise ConfigError("name the topic with catalog.topic or --topic")
 
-    from rerank_worker.catalogs import PLAIN_LOG, Progress
+    from rerank_worker.catalog import Catalog
+    from rerank_worker.catalog.records import records_of
     from rerank_worker.cli.preparing import show_logs
-    from rerank_worker.files.catalog import naming_rows, read_catalog
-    from rerank_worker.handling.catalog import Catalog
-    from rerank_worker.handling.catalog.layout import Layout
-    from rerank_worker.handling.catalog.records import records_of
-    from rerank_worker.handling.handler import Handler
-    from rerank_worker.streaming.catalog_topic import Item, publish_items
-    from rerank_worker.streaming.loop import run_clients
+    from rerank_worker.formats.tables import naming_rows, read_table
+    from rerank_worker.formats.tables.layout import Layout
+    from rerank_worker.kafka.client.loop import run_clients
+    from rerank_worker.kafka.tools.catalog_topic import Item, publish_items
+    from rerank_worker.progress import PLAIN_LOG, Progress
 
     show_logs()
-    layout = Layout(settings, Handler(settings).plans.values())
+    layout = Layout(settings)
 
     def items(job: str) -> Iterator[Item]:
         progress, rows, dimensions = Progress(PLAIN_LOG, job), 0, 0
-        for batch in read_catalog(path, layout, every_column=True):
-            trial = Catalog(["categories"], settings.limits)  # a new one, to keep memory flat
+        for batch in read_table(path, layout, every_column=True):
+            trial = Catalog(settings)  # a new one, to keep memory flat
             trial.expect(dimensions)
             with naming_rows(path, batch):
                 for row, (key, value) in enumerate(records_of(batch.table, layout, trial)):

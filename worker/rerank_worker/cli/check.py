@@ -9,8 +9,8 @@ def check(config: ConfigOption = None, bootstrap_servers: BootstrapServersOption
     settings = settings_from(config, bootstrap_servers)
 
     from rerank_worker.cli.preparing import ready_handler
-    from rerank_worker.streaming.loop import run_clients
-    from rerank_worker.streaming.topics import dead_letter_shortfall, inspect_topics
+    from rerank_worker.kafka.client.loop import run_clients
+    from rerank_worker.kafka.client.topics import dead_letter_shortfall, inspect_topics
 
     print(f"ok  configuration, with profiles: {', '.join(settings.profiles)}", flush=True)
     if catalog := ready_handler(settings).catalog:

@@ -2,18 +2,13 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import Annotated, BinaryIO
 
 import typer
 
 from rerank_worker.cli.options import ConfigOption, settings_from
 from rerank_worker.errors import ConfigError
-
-if TYPE_CHECKING:
-    from rerank_worker.handling.handler import Handler
-    from rerank_worker.handling.outcome import Outcome
 
 
 def file(
@@ -35,18 +30,16 @@ def file(
     """
     import traceback
 
-    import orjson
-
     from rerank_worker.cli.preparing import ready_handler
-    from rerank_worker.files.events import read_events
-    from rerank_worker.handling.handler import BATCH_EVENTS
+    from rerank_worker.formats.files import read_events
 
     handler = ready_handler(settings_from(config), explain)
     results, rejections = sys.stdout.buffer, 0
     with _open_metrics(metrics, path) as metric_file:
         # Whoever is piping may be waiting for each list before sending the next event.
         piped = str(path) == "-"
-        for line, outcome in _outcomes(handler, read_events(path), 1 if piped else BATCH_EVENTS):
+        for line, event in read_events(path):
+            outcome = handler.handle(event)
             if outcome.result is None:
                 rejections += 1
                 error = outcome.metric["error"]
@@ -58,27 +51,9 @@ def file(
             if piped:
                 results.flush()
             if metric_file:
-                metric_file.write(orjson.dumps(outcome.metric) + b"\n")
+                metric_file.write(handler.output.metric_event(outcome.metric) + b"\n")
     results.flush()
     raise typer.Exit(1 if rejections else 0)
-
-
-def _outcomes(
-    handler: "Handler", events: Iterator[tuple[int, bytes]], most: int
-) -> Iterator[tuple[int, "Outcome"]]:
-    from rerank_worker.handling.handler import BATCH_BYTES
-
-    while True:
-        batch, size = [], 0
-        for line, event in events:
-            batch.append((line, event))
-            size += len(event)
-            if len(batch) == most or size >= BATCH_BYTES:
-                break
-        if not batch:
-            return
-        lines, values = zip(*batch, strict=True)
-        yield from zip(lines, handler.handle_all(values), strict=True)
 
 
 def _open_metrics(

@@ -4,10 +4,10 @@ import gc
 import logging
 import sys
 
-from rerank_worker.catalogs import load_snapshot
+from rerank_worker.api.reranker import load_catalog
 from rerank_worker.config import Settings
-from rerank_worker.handling.handler import Handler
-from rerank_worker.ranking.compiled import first_use
+from rerank_worker.ranking.native.jit import first_use
+from rerank_worker.service.handler import Handler
 
 
 def ready_handler(settings: Settings, explain: bool = False) -> Handler:
@@ -15,7 +15,8 @@ def ready_handler(settings: Settings, explain: bool = False) -> Handler:
     if sys.stderr.isatty() and first_use():
         print("Compiling the ranking kernels; later runs load them at once.", file=sys.stderr)
     show_logs()
-    load_snapshot(handler)
+    if follower := load_catalog(handler):
+        follower.stop()  # later changes to the topic must not reach this run
     # Parsing makes many containers and no cycles, so the collector would only be searching them.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -18,8 +18,8 @@ def redrive(
     """Put dead letters back on their source topic, once each."""
     settings = settings_from(config, bootstrap_servers)
 
-    from rerank_worker.streaming.loop import run_clients
-    from rerank_worker.streaming.redrive import Redrive
+    from rerank_worker.kafka.client.loop import run_clients
+    from rerank_worker.kafka.tools.redrive import Redrive
 
     def report(problem: str) -> None:
         print(f"not sent: {settings.topics.dead_letters} {problem}", file=sys.stderr)

@@ -21,13 +21,13 @@ def run(
     ] = "auto",
 ) -> None:
     """Run the worker. SIGTERM or Ctrl-C drains, commits and exits."""
-    from rerank_worker.streaming.signals import exit_on_stop_signals
+    from rerank_worker.service.signals import exit_on_stop_signals
 
     exit_on_stop_signals()  # before the slow imports
     settings = settings_from(config, bootstrap_servers)
 
-    from rerank_worker.streaming.logs import configure_logs
-    from rerank_worker.streaming.worker import run_worker
+    from rerank_worker.kafka.worker.supervisor import run_worker
+    from rerank_worker.observability.logs import configure_logs
 
     as_json = not sys.stderr.isatty() if log_format == "auto" else log_format == "json"
     configure_logs(log_level, as_json)

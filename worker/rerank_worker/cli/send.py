@@ -28,9 +28,9 @@ def send(
     """
     settings = settings_from(config, bootstrap_servers)
 
-    from rerank_worker.files.events import read_events
-    from rerank_worker.streaming.loop import run_clients
-    from rerank_worker.streaming.send import send_events
+    from rerank_worker.formats.files import read_events
+    from rerank_worker.kafka.client.loop import run_clients
+    from rerank_worker.kafka.tools.send import send_events
 
     def is_paused() -> bool:
         return str(path) == "-" and not select.select([sys.stdin], [], [], 0)[0]

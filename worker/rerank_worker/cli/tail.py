@@ -32,8 +32,8 @@ def tail(
     """
     settings = settings_from(config, bootstrap_servers)
 
-    from rerank_worker.streaming.loop import run_clients
-    from rerank_worker.streaming.tail import print_records
+    from rerank_worker.kafka.client.loop import run_clients
+    from rerank_worker.kafka.tools.tail import print_records
 
     topics = settings.topics
     roles = {

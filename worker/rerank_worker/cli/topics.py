@@ -43,9 +43,9 @@ def create(
     """Create the missing topics. Those that exist are left as they are."""
     settings = settings_from(config, bootstrap_servers)
 
-    from rerank_worker.streaming.catalog_topic import create_catalog_topic
-    from rerank_worker.streaming.loop import run_clients
-    from rerank_worker.streaming.topics import create_topics
+    from rerank_worker.kafka.client.loop import run_clients
+    from rerank_worker.kafka.client.topics import create_topics
+    from rerank_worker.kafka.tools.catalog_topic import create_catalog_topic
 
     created = run_clients(
         create_topics(settings.kafka, settings.topics, partitions, replication, retention)

@@ -72,14 +72,14 @@ def _prepare(out: Path, sources: list[Path]) -> None:
 
 
 def _from_file(path: Path) -> Iterable[tuple[str, bytes]]:
-    from rerank_worker.files.events import read_events
+    from rerank_worker.formats.files import read_events
 
     return ((f"line {line}", value) for line, value in read_events(path))
 
 
 def _from_topic(settings: "Settings", topic: str, limit: int) -> Iterable[tuple[str, bytes]]:
-    from rerank_worker.streaming.loop import run_clients
-    from rerank_worker.streaming.sample import latest_records
+    from rerank_worker.kafka.client.loop import run_clients
+    from rerank_worker.kafka.tools.sample import latest_records
     from rerank_worker.tuning.traffic import MOST_BYTES
 
     return run_clients(latest_records(settings.kafka, topic, limit, MOST_BYTES))

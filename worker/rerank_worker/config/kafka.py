@@ -137,8 +137,3 @@ class Topics(Section):
             if not _TOPIC_PATTERN.fullmatch(pattern):
                 raise ValueError(f"reply_to: {pattern!r} is not a pattern such as 'replies-*'")
         return self
-
-
-class Http(Section):
-    host: str = "127.0.0.1"
-    port: int | None = Field(None, ge=0, le=65_535)

@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rerank_worker.config.rules import Cap, Exclude, Pin, Quota, Rule, SlotRule
+from rerank_worker.config.rules import Cap, Exclude, Pin, Quota, Rule, SlotRule, fields_of
+from rerank_worker.ranking.candidates import MASK_BELOW
 from rerank_worker.ranking.choice import Choice
+from rerank_worker.ranking.constraints import MOST_RULES
 from rerank_worker.ranking.options import Count, Share
-from rerank_worker.ranking.pool import MASK_BELOW
 from rerank_worker.ranking.relevance import Normalization
-from rerank_worker.ranking.rules import MOST_RULES
 from rerank_worker.ranking.strategies.registry import STRATEGIES
 
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
@@ -54,6 +54,23 @@ class Profile(Choice):
             else stage.model_copy(update={"diversity": self.diversity})
             for stage in self.stages
         ]
+
+    def set_fields(self) -> tuple[str, ...]:
+        """The fields whose values it reads: `categories` first, then those that similarity weighs."""
+        weighed = [name for name, weight in self.similarity.items() if weight]
+        named = [
+            *(name for name in weighed if name not in ("embedding", "text")),
+            *(stage.field for stage in self.pipeline()),
+            *(name for rule in self.rules for name in fields_of(rule)),
+        ]
+        return tuple(dict.fromkeys(["categories", *named]))
+
+    def sought_values(self) -> Iterator[tuple[str, str]]:
+        """Each value that a rule looks for, as text, after the name of its field."""
+        for rule in self.rules:
+            for name, wanted in getattr(rule, "where", {}).items():
+                values = wanted if isinstance(wanted, list) else [wanted]
+                yield from ((name, str(value)) for value in values)
 
     def version(self) -> str:
         """A hash that changes when the settings do, however they were written."""

@@ -54,3 +54,7 @@ class Exclude(Section):
 
 SlotRule = Cap | Pin | Quota
 Rule = Annotated[SlotRule | Boost | Exclude, Field(discriminator="type")]
+
+
+def fields_of(rule: Rule) -> list[str]:
+    return [rule.field] if isinstance(rule, Cap) else list(rule.where)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.cells import write
-from rerank_worker.ranking.compiled import Array, builder, hot_kernel, inline, kernel, step, view
-from rerank_worker.ranking.machine import popcount
-from rerank_worker.ranking.vocabulary import encode
+from rerank_worker.ranking.native.interner import encode
+from rerank_worker.ranking.native.intrinsics import popcount
+from rerank_worker.ranking.native.jit import Array, builder, hot_kernel, inline, kernel, step, view
+from rerank_worker.ranking.native.scanner import write
 
 BEGIN, SIZE, WORDS, ABSENT = range(4)
 

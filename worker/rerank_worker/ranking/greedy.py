@@ -3,12 +3,10 @@
 import numpy as np
 
 from rerank_worker.ranking.bitsets import size_of
-from rerank_worker.ranking.compiled import Array, builder, hot_kernel, inline, step
-from rerank_worker.ranking.pins import release_last_pin, reserve_pins
-from rerank_worker.ranking.pool import NO_POOL, Pool
-from rerank_worker.ranking.rules import (
+from rerank_worker.ranking.candidates import NO_CANDIDATES, Candidates
+from rerank_worker.ranking.constraints import (
     NO_RULES,
-    Board,
+    ConstraintState,
     Rules,
     broken_by,
     new_board,
@@ -16,6 +14,8 @@ from rerank_worker.ranking.rules import (
     survey,
     unkept,
 )
+from rerank_worker.ranking.native.jit import Array, builder, hot_kernel, inline, step
+from rerank_worker.ranking.pins import release_last_pin, reserve_pins
 from rerank_worker.ranking.scan import (
     ANY_RULE,
     FEATURELESS,
@@ -36,9 +36,11 @@ from rerank_worker.ranking.strategies.dispatch import absorb
 from rerank_worker.ranking.strategy import Selection
 
 
-@hot_kernel(NO_FEATURES, NO_POOL, NO_RULES, Method(0, 1.0, 0.0), Workspace(), 0, returns=Selection)
+@hot_kernel(
+    NO_FEATURES, NO_CANDIDATES, NO_RULES, Method(0, 1.0, 0.0), Workspace(), 0, returns=Selection
+)
 def select(
-    features: Features, pool: Pool, rules: Rules, method: Method, workspace: Workspace, k: int
+    features: Features, pool: Candidates, rules: Rules, method: Method, workspace: Workspace, k: int
 ) -> tuple[Array, Array, Array, int, int, bool, bool]:
     """Up to `k` picks. Pins are reserved, and then the slots are filled in turn."""
     rows = np.empty(len(pool.order) + len(pool.history), np.int64)
@@ -46,8 +48,8 @@ def select(
     eligible = np.empty(len(pool.order), np.int64)
     waiting = np.empty((len(pool.order), 2), np.int64)
     standing = np.full(len(rows), TAKEN, np.uint8)
-    blind = not _any_features(features, pool.order, method.field)
-    if blind:  # score order, which has no gain
+    no_features = not _any_features(features, pool.order, method.field)
+    if no_features:  # score order, which has no gain
         method = Method(0, 1.0, 0.0, 0.0, True, 0.0, -np.inf, 0, -1, method.constants)
     count, featureless, shown = line_up(
         features, pool, method, rows, relevance, standing, eligible, waiting
@@ -62,7 +64,7 @@ def select(
     end, relaxed = _fill(state, scan, board, gains, deciders)
     broken = unkept(board, end - board.first, k, outranked | relaxed)
     listed = slice(board.first, end)
-    return board.slots[listed], gains[listed], deciders[listed], broken, count, blind, False
+    return board.slots[listed], gains[listed], deciders[listed], broken, count, no_features, False
 
 
 @step
@@ -83,7 +85,7 @@ def _new_state(
     workspace: Workspace,
     rows: Array,
     relevance: Array,
-    board: Board,
+    board: ConstraintState,
 ) -> State:
     picks = np.full(len(board.slots), NOBODY, np.int64)
     for at in range(board.first):
@@ -112,7 +114,9 @@ def _new_state(
 
 
 @step
-def _fill(state: State, scan: Scan, board: Board, gains: Array, deciders: Array) -> tuple[int, int]:
+def _fill(
+    state: State, scan: Scan, board: ConstraintState, gains: Array, deciders: Array
+) -> tuple[int, int]:
     """Fills the slots in turn. Returns where the list ends, and the rules that gave way."""
     slot = board.first
     start = absorbed = relaxed = 0
@@ -151,7 +155,7 @@ def _forget(state: State) -> None:
 
 @inline
 def _choose(
-    state: State, scan: Scan, board: Board, start: int, slot: int
+    state: State, scan: Scan, board: ConstraintState, start: int, slot: int
 ) -> tuple[int, float, int, int]:
     """The pick for an empty slot, its gain, the rules that decided it, and those that it breaks."""
     first_passing, tolerated = NOBODY, 0

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rerank_worker.ranking.bitsets import members
-from rerank_worker.ranking.compiled import Array, hot_kernel, inline, step
-from rerank_worker.ranking.pool import NO_POOL, OPEN, Pool
+from rerank_worker.ranking.candidates import NO_CANDIDATES, OPEN, Candidates
+from rerank_worker.ranking.native.jit import Array, hot_kernel, inline, step
 from rerank_worker.ranking.similarity import NO_FEATURES, Features, has_features, similarity
 
 # Coverage, entropy, gini, ild and max_similarity. One that the list has no features for is NaN,
@@ -24,9 +24,9 @@ class Measures(NamedTuple):
     original_ranks: Array
 
 
-@hot_kernel(NO_FEATURES, NO_POOL, NO_POOL.order, returns=Measures)
+@hot_kernel(NO_FEATURES, NO_CANDIDATES, NO_CANDIDATES.order, returns=Measures)
 def measure(
-    features: Features, by_score: Pool, picks: Array
+    features: Features, by_score: Candidates, picks: Array
 ) -> tuple[Variety, Variety, float, float, Array, Array]:
     top, original_ranks = np.empty(len(picks), np.int64), np.empty(len(picks), np.int64)
     slot_of = np.full(features.rows, -1, np.int64)
@@ -46,7 +46,7 @@ def _rounded(figure: float) -> float:
 
 @step
 def _against_score_order(
-    pool: Pool, picks: Array, slot_of: Array, top: Array, original_ranks: Array
+    pool: Candidates, picks: Array, slot_of: Array, top: Array, original_ranks: Array
 ) -> tuple[float, float]:
     for slot in range(len(picks)):
         slot_of[picks[slot]] = slot

@@ -1,21 +1,21 @@
 """Pins take their items before the other slots are filled."""
 
-from rerank_worker.ranking.compiled import Array, inline, step
-from rerank_worker.ranking.rules import (
+from rerank_worker.ranking.constraints import (
     EMPTY,
     KIND,
     NUMBER,
     PIN,
-    Board,
+    ConstraintState,
     bit,
     survey,
 )
+from rerank_worker.ranking.native.jit import Array, inline, step
 from rerank_worker.ranking.scan import FREE, NOBODY, Scan, least_broken, place
 from rerank_worker.ranking.state import State
 
 
 @step
-def reserve_pins(state: State, scan: Scan, board: Board, deciders: Array) -> int:
+def reserve_pins(state: State, scan: Scan, board: ConstraintState, deciders: Array) -> int:
     """Returns the rules that gave way: a pin overrides only soft ones that rank below it."""
     rules = board.rules
     relaxed = 0
@@ -33,7 +33,7 @@ def reserve_pins(state: State, scan: Scan, board: Board, deciders: Array) -> int
 
 
 @inline
-def release_last_pin(state: State, scan: Scan, board: Board, slot: int) -> bool:
+def release_last_pin(state: State, scan: Scan, board: ConstraintState, slot: int) -> bool:
     """Frees a reserved item whose slot the list is not going to reach."""
     for later in range(len(board.slots) - 1, slot, -1):
         position = state.picks[later]

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array
-from rerank_worker.ranking.pool import min_max
+from rerank_worker.ranking.candidates import min_max
+from rerank_worker.ranking.native.jit import Array
 
 Normalization = Literal["minmax", "zscore", "rank", "none"]
 LARGEST = 1e300  # leaves room to add and subtract

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array, inline, step
-from rerank_worker.ranking.pool import EXCLUDED, OPEN, SHOWN, Pool
-from rerank_worker.ranking.rules import (
-    Board,
+from rerank_worker.ranking.candidates import EXCLUDED, OPEN, SHOWN, Candidates
+from rerank_worker.ranking.constraints import (
+    ConstraintState,
     broken_by,
 )
+from rerank_worker.ranking.native.jit import Array, inline, step
 from rerank_worker.ranking.similarity import Features, has_features
 from rerank_worker.ranking.state import Method, State
 from rerank_worker.ranking.strategies.dispatch import gain
@@ -36,7 +36,7 @@ class Scan(NamedTuple):
 @step
 def line_up(
     features: Features,
-    pool: Pool,
+    pool: Candidates,
     method: Method,
     rows: Array,
     relevance: Array,
@@ -66,7 +66,7 @@ def line_up(
 
 
 @inline
-def place(state: State, scan: Scan, board: Board, slot: int, position: int) -> None:
+def place(state: State, scan: Scan, board: ConstraintState, slot: int, position: int) -> None:
     state.picks[slot], board.slots[slot] = position, state.rows[position]
     scan.standing[position] = TAKEN
 
@@ -84,7 +84,7 @@ def revive(state: State, scan: Scan, position: int, start: int) -> None:
 def best_of(
     state: State,
     scan: Scan,
-    board: Board,
+    board: ConstraintState,
     begin: int,
     end: int,
     tolerated: int,
@@ -122,13 +122,15 @@ def best_of(
 
 
 @inline
-def gain_of(state: State, scan: Scan, board: Board, position: int, start: int, slot: int) -> float:
+def gain_of(
+    state: State, scan: Scan, board: ConstraintState, position: int, start: int, slot: int
+) -> float:
     scan.standing[position] = FREE
     return best_of(state, scan, board, position, position + 1, ANY_RULE, start, slot)[1]
 
 
 @step
-def least_broken(state: State, scan: Scan, board: Board, pin: int) -> tuple[int, int]:
+def least_broken(state: State, scan: Scan, board: ConstraintState, pin: int) -> tuple[int, int]:
     """The most relevant of the candidates that break the least, among those that match `pin`."""
     pick, least = NOBODY, 0
     for position in range(len(state.rows)):

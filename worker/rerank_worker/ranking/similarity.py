@@ -6,7 +6,7 @@ import numpy as np
 
 from rerank_worker.errors import InputError
 from rerank_worker.ranking.bitsets import NO_SETS, Bitsets, shared, size_of
-from rerank_worker.ranking.compiled import Array, inline, kernel, step
+from rerank_worker.ranking.native.jit import Array, inline, kernel, step
 from rerank_worker.ranking.vectors import NO_VECTORS, dot, units
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array, inline
+from rerank_worker.ranking.native.jit import Array, inline
 from rerank_worker.ranking.similarity import Features, similarity
 
 

@@ -6,17 +6,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array
+from rerank_worker.ranking.candidates import Candidates
+from rerank_worker.ranking.constraints import NO_RULES, Rules
+from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.pool import Pool
-from rerank_worker.ranking.rules import NO_RULES, Rules
 from rerank_worker.ranking.similarity import Features
 from rerank_worker.ranking.state import Method, Workspace
 
 
 class Problem(NamedTuple):
     features: Features
-    pool: Pool
+    pool: Candidates
     k: int
     rules: Rules = NO_RULES
     target: Array | None = None  # a share for each value code
@@ -29,7 +29,7 @@ class Selection(NamedTuple):
     deciders: Array  # for each pick, the rules that pinned it or kept a better candidate out
     unkept: int  # the rules that the list does not keep
     eligible: int
-    blind: bool  # the strategy had nothing to tell the candidates apart by
+    no_features: bool  # the strategy had nothing to tell the candidates apart by
     over_budget: bool
 
     def in_order_of(self, order: Array) -> "Selection":

@@ -7,7 +7,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 
-from rerank_worker.ranking.compiled import Array
+from rerank_worker.ranking.native.jit import Array
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rerank_worker.errors import InputError
-from rerank_worker.ranking.compiled import Array, kernel, summation
+from rerank_worker.ranking.native.jit import Array, kernel, summation
 
 # Within these squared lengths, no dot product overflows float32 or fades out of it.
 _SHORTEST, _LONGEST = 1e-24, 1e24
@@ -39,7 +39,7 @@ def _inverse_lengths(vectors: Array, scales: Array) -> bool:
     return True
 
 
-def measured(vectors: Array) -> tuple[Array, Array]:
+def inverse_norms(vectors: Array) -> tuple[Array, Array]:
     """The vectors and their inverse lengths."""
     scales = np.empty(len(vectors))
     if not _inverse_lengths(vectors, scales):

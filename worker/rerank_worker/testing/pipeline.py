@@ -94,8 +94,8 @@ class Pipeline:
         self._resources.close()
 
     def _create_topics(self) -> None:
-        from rerank_worker.streaming.loop import run_clients
-        from rerank_worker.streaming.topics import create_topics
+        from rerank_worker.kafka.client.loop import run_clients
+        from rerank_worker.kafka.client.topics import create_topics
 
         kafka = Kafka(bootstrap_servers=self.broker.bootstrap_servers)
         topics = Topics(

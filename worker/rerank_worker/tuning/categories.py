@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from rerank_worker.handling.catalog import Catalog
-from rerank_worker.handling.columns import set_field
+from rerank_worker.catalog import Catalog
+from rerank_worker.formats.columns import set_field
 from rerank_worker.tuning.replay import Trial
 from rerank_worker.tuning.traffic import Case
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array
+from rerank_worker.ranking.native.jit import Array
 from rerank_worker.tuning.metrics import EXPOSURE
 from rerank_worker.tuning.replay import UNFILLED, Trial
 from rerank_worker.tuning.traffic import Traffic

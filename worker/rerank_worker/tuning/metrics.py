@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rerank_worker.config.profile import Profile
-from rerank_worker.handling.job import Job
-from rerank_worker.ranking.compiled import Array
+from rerank_worker.pipeline.request import Request
 from rerank_worker.ranking.metrics import Measures
+from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.text import distinct_n
 from rerank_worker.tuning.bleu import phrases_of, self_bleu
 
@@ -58,7 +58,7 @@ def list_metrics(profile: Profile) -> dict[str, Metric]:
 class Judge:
     """Measures the lists of one event. Many settings pick one set, which is then read only once."""
 
-    def __init__(self, job: Job, profile: Profile) -> None:
+    def __init__(self, job: Request, profile: Profile) -> None:
         items, self._n = job.items, profile.distinct_n or 2
         self._grades, self._discounts, self._labelled = _graded(job)
         self._texts = items.field("text", list(range(items.count)))
@@ -89,7 +89,7 @@ class Judge:
             yield (known / len(known)).sum() if len(known) else math.nan
 
 
-def _graded(job: Job) -> tuple[Array, Array, int]:
+def _graded(job: Request) -> tuple[Array, Array, int]:
     """Each candidate's grade over the ideal DCG, the slots' discounts, and how many have a label.
 
     The ideal list has every labelled item to draw on, candidate or not.

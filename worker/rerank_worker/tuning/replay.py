@@ -8,10 +8,10 @@ import numpy as np
 
 from rerank_worker.config.profile import Profile
 from rerank_worker.errors import InputError
-from rerank_worker.handling.handler import Handler
-from rerank_worker.handling.job import Job
-from rerank_worker.handling.plan import Plan
-from rerank_worker.ranking.compiled import Array
+from rerank_worker.pipeline.profile import CompiledProfile
+from rerank_worker.pipeline.request import Request
+from rerank_worker.ranking.native.jit import Array
+from rerank_worker.service.handler import Handler
 from rerank_worker.tuning.metrics import Judge, list_metrics
 from rerank_worker.tuning.space import Setting
 from rerank_worker.tuning.traffic import Case, Traffic
@@ -50,12 +50,12 @@ class Replay:
     def profile(self) -> Profile:
         return self.handler.settings.profiles[self.name]
 
-    def job(self, case: Case, plan: Plan) -> Job:
-        return Job(case.event, plan, self.handler.catalog, self.handler.settings)
+    def job(self, case: Case, plan: CompiledProfile) -> Request:
+        return Request(case.event, plan, self.handler.catalog, self.handler.settings)
 
     def run(self, settings: Sequence[Setting], title: str) -> list[Trial]:
         trials = [self._blank(setting) for setting in settings]
-        plans = [Plan(self.name, setting.profile) for setting in settings]
+        plans = [CompiledProfile(self.name, setting.profile) for setting in settings]
         for number, case in enumerate(self.progress(self.traffic.cases, title) if trials else ()):
             judge = None
             for trial, plan in zip(trials, plans, strict=True):

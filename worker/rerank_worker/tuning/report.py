@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rerank_worker.handling.plan import Plan
+from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.tuning import categories, wording
 from rerank_worker.tuning.chart import frontier_chart
 from rerank_worker.tuning.replay import Trial
@@ -75,7 +75,7 @@ def _samples(study: Study, featured: Trial) -> dict[str, Any]:
 
 def _event(study: Study, case: Case) -> dict[str, Any]:
     rows = sorted({row for t in study.trials for row in t.rows(case)[:SAMPLE_SLOTS].tolist()})
-    job = study.replay.job(case, Plan(study.replay.name, study.baseline.setting.profile))
+    job = study.replay.job(case, CompiledProfile(study.replay.name, study.baseline.setting.profile))
     texts = job.items.field("text", rows) or [None] * len(rows)
     names = categories.names(case, rows, study.replay.handler.catalog)
     ranks = {row: rank for rank, row in enumerate(job.by_score.order.tolist(), start=1)}

@@ -9,8 +9,8 @@ import numpy as np
 
 from rerank_worker.config.profile import Profile
 from rerank_worker.errors import ConfigError
-from rerank_worker.handling.handler import Handler
-from rerank_worker.handling.plan import Plan
+from rerank_worker.pipeline.profile import CompiledProfile
+from rerank_worker.service.handler import Handler
 from rerank_worker.tuning.cohort import Cohort, Estimate
 from rerank_worker.tuning.errors import TuningError
 from rerank_worker.tuning.goal import Goal
@@ -84,7 +84,7 @@ def conduct(
     profile = handler.settings.profiles[question.profile]
     space, metrics = Space(profile), list_metrics(profile) | EXPOSURE
     plain, ruled = space.score_order(), space.ruled_order()
-    plan = Plan(question.profile, plain.profile)
+    plan = CompiledProfile(question.profile, plain.profile)
     traffic = gather(records, question.limit, handler, plan, on_broken)
     replay = Replay(traffic, handler, question.profile, progress)
 

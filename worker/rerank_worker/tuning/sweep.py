@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from rerank_worker.errors import InputError, describe
-from rerank_worker.handling.plan import Plan
+from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.ranking.strategies.registry import STRATEGIES
 from rerank_worker.tuning.goal import Goal
 from rerank_worker.tuning.replay import Replay, Trial
@@ -75,12 +75,12 @@ class Sweep:
         replay, cases = self._replay, self._replay.traffic.cases
         try:
             setting = self._space.setting(self._space.family(strategy, "pick"), 0.5)
-            plan = Plan(replay.name, setting.profile)
+            plan = CompiledProfile(replay.name, setting.profile)
             work = replay.job(max(cases, key=lambda case: len(case.items) * case.k), plan).work
             costly = strategy in _FEWER_STEPS or strategy == "cover"
             if costly and work > _SLOW_WORK and strategy not in self._named:
                 return "it is slow on lists this long; name it in --strategies to try it"
-            if all(replay.job(case, plan).run()[0].blind for case in cases):
+            if all(replay.job(case, plan).run()[0].no_features for case in cases):
                 return "no candidate has the features that it reads"
         except ValidationError as error:
             return describe(error)

@@ -10,13 +10,11 @@ import numpy as np
 
 from rerank_schemas import CandidateList
 from rerank_worker.config.settings import Experiment
-from rerank_worker.errors import InputError, path_of
-from rerank_worker.handling.decoding import FieldError
-from rerank_worker.handling.experiments import variant_for
-from rerank_worker.handling.handler import Handler
-from rerank_worker.handling.job import Job
-from rerank_worker.handling.plan import Plan
-from rerank_worker.ranking.compiled import Array
+from rerank_worker.errors import InputError
+from rerank_worker.pipeline.experiments import variant_for
+from rerank_worker.pipeline.profile import CompiledProfile
+from rerank_worker.ranking.native.jit import Array
+from rerank_worker.service.handler import Handler
 from rerank_worker.tuning.errors import TuningError
 
 Record = tuple[str, bytes]  # where it was found, and its value
@@ -61,7 +59,7 @@ def gather(
     records: Iterable[Record],
     limit: int,
     handler: Handler,
-    plan: Plan,
+    plan: CompiledProfile,
     on_broken: Callable[[str], None],
 ) -> Traffic:
     """Events lose their own `diversity`, which would override every setting that is tried."""
@@ -71,7 +69,7 @@ def gather(
     items: dict[str, int] = {}
     for place, value in sample:
         try:
-            job = _checked(value, handler, plan)
+            job = handler.request(handler.decode(value), plan)
         except InputError as error:
             traffic.broken.append(f"{place}: {error.code}: {error}")
             on_broken(traffic.broken[-1])
@@ -111,15 +109,6 @@ def _sample(records: Iterable[Record], limit: int) -> tuple[list[Record], int]:
             bar, _, (_, dropped) = heapq.heappop(kept)
             size -= len(dropped)
     return [record for _, _, record in sorted(kept, key=lambda entry: entry[1])], seen
-
-
-def _checked(value: bytes, handler: Handler, plan: Plan) -> Job:
-    sent = handler.parse(value)
-    try:
-        return Job(handler.decoder.check(sent), plan, handler.catalog, handler.settings)
-    except FieldError as error:
-        path = path_of(handler.decoder.as_written(error.location, sent))
-        raise InputError(f"{path}: {error}", error.code) from None
 
 
 def _notes(

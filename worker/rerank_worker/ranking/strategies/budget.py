@@ -7,11 +7,18 @@ import math
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array, kernel, step
+from rerank_worker.ranking.candidates import OPEN, Candidates
+from rerank_worker.ranking.constraints import (
+    EMPTY,
+    ConstraintState,
+    Rules,
+    broken_by,
+    new_board,
+    survey,
+)
 from rerank_worker.ranking.greedy import select
+from rerank_worker.ranking.native.jit import Array, kernel, step
 from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.pool import OPEN, Pool
-from rerank_worker.ranking.rules import EMPTY, Board, Rules, broken_by, new_board, survey
 from rerank_worker.ranking.similarity import Features, featured, fill_similarities
 from rerank_worker.ranking.strategies import mmr, msd
 from rerank_worker.ranking.strategy import Problem, Selection, Size, Strategy
@@ -49,7 +56,7 @@ def work_ns(size: Size, _options: Options) -> float:
 @kernel
 def _swap(
     features: Features,
-    pool: Pool,
+    pool: Candidates,
     rules: Rules,
     rows: Array,
     movable: Array,
@@ -97,8 +104,8 @@ def _seat(
 @step
 def _best_swap(
     features: Features,
-    pool: Pool,
-    board: Board,
+    pool: Candidates,
+    board: ConstraintState,
     table: Array,
     load: Array,
     others: Array,
@@ -130,7 +137,7 @@ def _best_swap(
 
 
 @step
-def _may_enter(features: Features, board: Board, row: int) -> bool:
+def _may_enter(features: Features, board: ConstraintState, row: int) -> bool:
     for listed in board.slots[board.first :]:
         if listed == row:
             return False

@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from rerank_worker.ranking.bitsets import members
-from rerank_worker.ranking.compiled import Array, inline, kernel, step
+from rerank_worker.ranking.candidates import Candidates
+from rerank_worker.ranking.native.jit import Array, inline, kernel, step
 from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.pool import Pool
 from rerank_worker.ranking.similarity import Features
 from rerank_worker.ranking.state import Method, State, Workspace, cell_of, code_of
 from rerank_worker.ranking.strategy import Problem, Size, Strategy
@@ -41,7 +41,7 @@ def work_ns(size: Size, options: Options) -> float:
 
 
 @kernel
-def _mix(features: Features, pool: Pool, field: int) -> Array:
+def _mix(features: Features, pool: Candidates, field: int) -> Array:
     mix = np.zeros(features.sets.width)
     for row in pool.order:
         codes = members(features.sets, field * features.rows + row)

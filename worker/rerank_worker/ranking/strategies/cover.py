@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array, inline, kernel, summation
+from rerank_worker.ranking.native.jit import Array, inline, kernel, summation
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.similarity import all_pairs
 from rerank_worker.ranking.state import Method, State, Workspace, code_of

@@ -1,7 +1,7 @@
 """Discount an item for each pick that shares a value with it. Constants: decay and floor."""
 
 from rerank_worker.ranking.bitsets import shared
-from rerank_worker.ranking.compiled import inline
+from rerank_worker.ranking.native.jit import inline
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.state import Method, State, cell_of, code_of
 from rerank_worker.ranking.strategy import Strategy

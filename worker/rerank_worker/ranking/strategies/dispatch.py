@@ -3,7 +3,7 @@
 numba cannot cache a kernel that is given a function, so strategies go by a code.
 """
 
-from rerank_worker.ranking.compiled import inline, step
+from rerank_worker.ranking.native.jit import inline, step
 from rerank_worker.ranking.state import State
 from rerank_worker.ranking.strategies import (
     calibrated,

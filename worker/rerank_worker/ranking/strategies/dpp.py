@@ -2,7 +2,7 @@
 
 import math
 
-from rerank_worker.ranking.compiled import inline
+from rerank_worker.ranking.native.jit import inline
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.state import Method, State, code_of
 from rerank_worker.ranking.strategies import residual

@@ -4,10 +4,10 @@ import hashlib
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array
+from rerank_worker.ranking.candidates import OPEN
 from rerank_worker.ranking.greedy import select
+from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.pool import OPEN
 from rerank_worker.ranking.similarity import Features, all_pairs, featured
 from rerank_worker.ranking.state import Workspace
 from rerank_worker.ranking.strategies import relevance

@@ -1,6 +1,6 @@
 """Maximal marginal relevance (Carbonell and Goldstein, 1998): keep away from the nearest pick."""
 
-from rerank_worker.ranking.compiled import inline
+from rerank_worker.ranking.native.jit import inline
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.state import Method, State, code_of, similarity_to_pick
 from rerank_worker.ranking.strategy import Strategy

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import inline
+from rerank_worker.ranking.native.jit import inline
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.similarity import only_vectors
 from rerank_worker.ranking.state import Method, State, Workspace, code_of, similarity_to_pick

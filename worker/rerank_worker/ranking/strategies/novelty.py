@@ -1,7 +1,7 @@
 """Reward categories that the list does not have yet. The constant says whether any one will do."""
 
 from rerank_worker.ranking.bitsets import add_to, count_in, size_of
-from rerank_worker.ranking.compiled import inline
+from rerank_worker.ranking.native.jit import inline
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.state import Method, State, cell_of, code_of
 from rerank_worker.ranking.strategy import Strategy

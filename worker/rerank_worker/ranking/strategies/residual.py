@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from rerank_worker.ranking.compiled import Array, inline, step, summation
+from rerank_worker.ranking.native.jit import Array, inline, step, summation
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.state import State, Workspace, similarity_to_pick
 from rerank_worker.ranking.strategy import Problem, Size, comparisons_ns

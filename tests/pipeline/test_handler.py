@@ -1,0 +1,46 @@
+import orjson
+
+from rerank_worker.config import Settings
+from rerank_worker.pipeline import request as job
+from rerank_worker.service.handler import Handler
+
+
+def event(request_id, count=3, **fields):
+    columns = {"id": list(range(count)), "score": list(range(count))} | fields.pop("columns", {})
+    return orjson.dumps({"request_id": request_id, "k": 1, "candidates": columns} | fields)
+
+
+def test_a_fault_in_any_phase_leaves_its_neighbours_served(monkeypatch):
+    run = job.Request.run
+    monkeypatch.setattr(
+        job.Request, "run", lambda self: 1 / 0 if self.event.request_id == "bug" else run(self)
+    )
+    deep = event("deep")[:-1] + b',"context":' + b"[" * 300 + b"]" * 300 + b"}"
+    values = [event("a"), b"{", None, event("p", profile="x"), event("bug"), deep, event("z", 5)]
+    outcomes = list(map(Handler(Settings()).handle, values))
+    assert [
+        (each.metric["request_id"], each.metric.get("error", {}).get("code")) for each in outcomes
+    ] == [
+        ("a", None),
+        (None, "invalid_json"),
+        (None, "tombstone"),
+        ("p", "unknown_profile"),
+        ("bug", "internal_error"),
+        ("deep", "invalid_event"),
+        ("z", None),
+    ]
+    assert [orjson.loads(outcomes[at].result)["items"][0]["id"] for at in (0, -1)] == [2, 4]
+
+
+def test_slow_events_are_left_for_a_thread_and_served_there():
+    profiles = {"cover": {"strategy": "cover"}, "text": {"similarity": {"text": 1}}}
+    handler = Handler(Settings.model_validate({"profiles": profiles}))
+    slow = [
+        event("large", context="x" * 2**20),
+        event("pairs", 2000, profile="cover"),
+        event("text", 50, profile="text", columns={"text": ["abc" * 300] * 50}),
+    ]
+    assert handler.may_block(slow[0])
+    assert all(handler.prepare(value).is_slow for value in slow[1:])
+    assert not (handler.may_block(event("light")) or handler.prepare(event("light")).is_slow)
+    assert all(handler.handle(value).result for value in slow)

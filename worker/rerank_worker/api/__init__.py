@@ -1,0 +1,1 @@
+"""The Python API: `arrays` has `diversify`, and `reranker` has `Reranker`."""

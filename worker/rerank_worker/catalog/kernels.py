@@ -1,0 +1,150 @@
+"""The compiled side of a look-up.
+
+A large catalog is not in the processor's cache. So each step asks for all that the next one will
+read before it reads any, and the waits overlap.
+"""
+
+import numpy as np
+
+from rerank_worker.ranking.bitsets import Bitsets, pack
+from rerank_worker.ranking.native.interner import UNKNOWN, Vocabulary, encode, slot_of
+from rerank_worker.ranking.native.intrinsics import prefetch
+from rerank_worker.ranking.native.jit import Array, kernel, step
+from rerank_worker.ranking.native.scanner import hash_of, read, seed_of
+
+_FLOATS_IN_A_LINE = 16
+
+
+@kernel
+def find_items(ids: Vocabulary, live: Array, text: Array) -> tuple[Array, int]:
+    """The item that each id in `text` names, or UNKNOWN; and how many are unknown."""
+    cells = read(text)
+    items = np.empty(len(cells.begins), np.int64)
+    return items, _find(ids, live, text, cells.begins, cells.ends, items)
+
+
+@step
+def _find(ids: Vocabulary, live: Array, text: Array, begins: Array, ends: Array, out: Array) -> int:
+    mask, unknown = len(ids.slots) - 1, 0
+    for at in range(len(out)):
+        out[at] = hash_of(text, begins[at], ends[at], seed_of(text)) & mask
+        prefetch(ids.slots, out[at])
+    for slot in out:
+        prefetch(ids.bounds, ids.slots[slot])
+        prefetch(live, ids.slots[slot])
+    for slot in out:
+        prefetch(ids.spelling, ids.bounds[max(ids.slots[slot], 0)])
+    for at in range(len(out)):
+        item = ids.slots[slot_of(ids, text, begins[at], ends[at], out[at])]
+        out[at] = item if live[item] else UNKNOWN
+        unknown += not live[item]
+    return unknown
+
+
+@kernel
+def gather_vectors(vectors: Array, items: Array) -> Array:
+    width = vectors.shape[1]
+    gathered = np.empty((len(items), width), np.float32)
+    for at in range(len(items) + 8):
+        if at < len(items):
+            for column in range(0, width, _FLOATS_IN_A_LINE):
+                prefetch(vectors, items[at] * width + column)
+        if at >= 8:
+            _copy(vectors[items[at - 8]], gathered[at - 8])
+    return gathered
+
+
+@step
+def _copy(source: Array, target: Array) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]
+
+
+@kernel
+def overlay_sets(
+    text: Array,
+    items: Array,
+    fields: Array,
+    values: Vocabulary,
+    spans: Array,
+    codes: Array,
+    local_of: Array,
+) -> Bitsets:
+    """The event's cells, with the catalog's in place of those that are null.
+
+    `fields` has the catalog's number for each of the event's fields, or -1. Catalog codes become
+    codes of this event alone, so its bitsets are as narrow as can be. `local_of` is scratch for
+    that: 1 + the local code of each catalog code, and all 0 between calls.
+    """
+    cells, own_codes, own = encode(text)
+    sources = np.zeros((len(cells.absent), 2), np.int64)
+    total = len(own_codes) + _find_cells(cells.absent, items, fields, spans, codes, sources)
+    starts, merged = np.empty(len(cells.starts), np.int64), np.empty(total, np.int32)
+    used = np.empty(total, np.int32)
+    width = _match_values(own, values, text, local_of, used)
+    width = _merge(cells.starts, own_codes, sources, codes, local_of, used, width, starts, merged)
+    return pack(starts, cells.absent, merged, width)
+
+
+@step
+def _find_cells(
+    absent: Array, items: Array, fields: Array, spans: Array, codes: Array, sources: Array
+) -> int:
+    """Fills in where the catalog's codes for each null cell are. Returns how many there are."""
+    for item in items:
+        prefetch(spans, item * spans.shape[1] * 2)
+    total = 0
+    for field in range(len(fields)):
+        for row in range(len(items)):
+            cell = field * len(items) + row
+            if absent[cell] and fields[field] >= 0:
+                begin, size = (
+                    spans[items[row], fields[field], 0],
+                    spans[items[row], fields[field], 1],
+                )
+                sources[cell, 0], sources[cell, 1] = begin, size
+                prefetch(codes, begin)
+                total += size
+    return total
+
+
+@step
+def _match_values(
+    own: Vocabulary, values: Vocabulary, text: Array, local_of: Array, used: Array
+) -> int:
+    for local in range(own.size[0]):
+        begin, end = own.bounds[local], own.bounds[local + 1]
+        hashed = hash_of(own.spelling, begin, end, seed_of(text))
+        used[local] = values.slots[slot_of(values, own.spelling, begin, end, hashed)]
+        local_of[used[local]] = local + 1  # UNKNOWN lands on a spare last entry
+    return int(own.size[0])
+
+
+@step
+def _merge(
+    own_starts: Array,
+    own_codes: Array,
+    sources: Array,
+    codes: Array,
+    local_of: Array,
+    used: Array,
+    width: int,
+    starts: Array,
+    merged: Array,
+) -> int:
+    at = starts[0] = 0
+    for cell in range(len(sources)):
+        for code in own_codes[own_starts[cell] : own_starts[cell + 1]]:
+            merged[at] = code
+            at += 1
+        for code in codes[sources[cell, 0] : sources[cell, 0] + sources[cell, 1]]:
+            if not local_of[code]:
+                used[width] = code
+                width += 1
+                local_of[code] = width
+            merged[at] = local_of[code] - 1
+            at += 1
+        starts[cell + 1] = at
+    for code in used[:width]:
+        local_of[code] = 0
+    return width

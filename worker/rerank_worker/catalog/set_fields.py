@@ -1,0 +1,66 @@
+"""Items' categories and attributes, as runs of value codes."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from rerank_worker.catalog import kernels as lookup
+from rerank_worker.catalog.growth import grow, shrink_to
+from rerank_worker.catalog.interner import Lexicon
+from rerank_worker.formats.columns import Columns, set_field
+from rerank_worker.ranking.bitsets import Bitsets
+from rerank_worker.ranking.native.jit import Array
+
+_BYTES_OF_A_VALUE = 32  # its code, and a share of the lexicon
+
+
+class Sets:
+    def __init__(self, fields: Iterable[str]) -> None:
+        self._fields = [field for field in dict.fromkeys(fields) if field != "id"]
+        self._numbers: dict[Sequence[str], Array] = {}  # by a profile's fields: their places here
+        self._values = Lexicon()
+        self._spans = np.zeros((1, len(self._fields), 2), np.int32)  # begin and size in _codes
+        self._codes, self._used = np.zeros(0, np.int32), 0
+        self._local_of = np.zeros(1, np.int32)
+
+    @property
+    def bytes_taken(self) -> int:
+        return self._used * _BYTES_OF_A_VALUE
+
+    def bytes_of(self, rows: Array) -> int:
+        return int(self._spans[rows, :, 1].sum()) * _BYTES_OF_A_VALUE
+
+    def put(self, rows: Array, items: Columns, length: int) -> None:
+        starts, codes = self._values.add([set_field(items, field) for field in self._fields])
+        grow(self._spans, length)
+        grow(self._local_of, len(self._values) + 1)
+        grow(self._codes, self._used + len(codes))
+        spans = np.column_stack((starts[:-1] + self._used, np.diff(starts)))
+        self._spans[rows] = spans.reshape(len(self._fields), len(rows), 2).swapaxes(0, 1)
+        self._codes[self._used : self._used + len(codes)] = codes
+        self._used += len(codes)
+
+    def overlay(self, text: Array, rows: Array, fields: Sequence[str]) -> Bitsets:
+        """The event's cells in `text`, with those of `rows` in place of the null ones."""
+        if (numbers := self._numbers.get(fields)) is None:
+            places = [-1 if field == "id" else self._fields.index(field) for field in fields]
+            numbers = self._numbers[fields] = np.array(places)
+        return lookup.overlay_sets(
+            text, rows, numbers, self._values.vocabulary, self._spans, self._codes, self._local_of
+        )
+
+    def names(self, row: int, field: str) -> list[str]:
+        begin, size = self._spans[row, self._fields.index(field)]
+        return [self._values.name(code) for code in self._codes[begin : begin + size]]
+
+    def keep(self, rows: Array) -> None:
+        """Drops the other rows, and the values that only they had."""
+        shrink_to(self._spans, rows)
+        begins, sizes = self._spans[..., 0].flatten(), self._spans[..., 1].flatten()
+        moved = sizes.cumsum() - sizes
+        codes = self._codes[np.repeat(begins - moved, sizes) + np.arange(sizes.sum())]
+        in_use = np.bincount(codes) > 0
+        self._spans[..., 0] = moved.reshape(self._spans.shape[:2])
+        self._values = self._values.only(np.flatnonzero(in_use))
+        self._codes, self._used = (in_use.cumsum(dtype=np.int32) - 1)[codes], len(codes)
+        self._local_of = np.zeros(len(self._values) + 1, np.int32)

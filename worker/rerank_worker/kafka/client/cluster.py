@@ -1,0 +1,132 @@
+"""A connection for asking the cluster about its topics, with failures put in plain words."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import AIOKafkaClient, errors
+from aiokafka.admin.config_resource import ConfigResourceType
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.protocol.admin import DescribeConfigsRequest
+from aiokafka.protocol.metadata import MetadataRequest
+
+from rerank_worker.config.kafka import Kafka
+from rerank_worker.kafka.client.errors import Interruption, StreamError
+from rerank_worker.kafka.client.security import client_options
+
+KAFKA_DEFAULT_MAX_BYTES = 1_048_588
+_REQUEST_TIMEOUT_S = 5
+_CONNECT_TIMEOUT_S = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    name: str
+    partitions: int
+    max_bytes: int | None  # None where the cluster will not say
+    compacted: bool
+
+
+class Cluster:
+    def __init__(self, client: AIOKafkaClient) -> None:
+        self._client = client
+
+    async def ask(self, request: Any) -> Any:
+        """The answer of the first broker that gives one, starting with the controller."""
+        known = self._client.cluster
+        brokers = sorted(known.brokers(), key=lambda broker: broker != known.controller)
+        for broker in brokers:
+            try:
+                return await self._client.send(broker.nodeId, request)
+            except errors.KafkaError as error:
+                if not error.retriable:
+                    raise
+        addresses = ", ".join(f"{broker.host}:{broker.port}" for broker in brokers)
+        raise Interruption(f"no broker answers at the cluster's advertised addresses: {addresses}")
+
+    async def describe(self, names: Collection[str]) -> dict[str, Topic]:
+        """The topics that exist and that this client may see. Asking never creates one."""
+        metadata = await self.ask(MetadataRequest(list(names), allow_auto_topic_creation=False))
+        sizes = {name: len(partitions) for _, name, _, partitions in metadata.topics if partitions}
+        configs = await self._configs(sizes)
+        return {name: _topic(name, size, configs.get(name, {})) for name, size in sizes.items()}
+
+    async def _configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
+        wanted = ["max.message.bytes", "cleanup.policy"]
+        request = DescribeConfigsRequest([(ConfigResourceType.TOPIC, n, wanted) for n in names])
+        try:
+            response = await self.ask(request)
+        except errors.IncompatibleBrokerVersion:
+            return {}
+        return {
+            name: {key: value for key, value, *_ in entries}
+            for *_, name, entries in response.resources
+        }
+
+
+def _topic(name: str, partitions: int, config: dict[str, str]) -> Topic:
+    max_bytes = int(config["max.message.bytes"]) if "max.message.bytes" in config else None
+    return Topic(name, partitions, max_bytes, "compact" in config.get("cleanup.policy", ""))
+
+
+@asynccontextmanager
+async def connect(kafka: Kafka) -> AsyncIterator[Cluster]:
+    client = AIOKafkaClient(**client_options(kafka), request_timeout_ms=_REQUEST_TIMEOUT_S * 1000)
+    try:
+        try:
+            await asyncio.wait_for(client.bootstrap(), _CONNECT_TIMEOUT_S)
+        except (errors.KafkaError, TimeoutError):
+            raise await _diagnose(kafka) from None
+        if kafka.uses_sasl and not client.cluster.brokers():  # aiokafka misses a refused token
+            raise _explain(errors.SaslAuthenticationFailed(), kafka)
+        yield Cluster(client)
+    finally:
+        await client.close()
+
+
+async def _diagnose(kafka: Kafka) -> StreamError:
+    """aiokafka only logs why it could not connect, so try once more and look."""
+    options = client_options(kafka)
+    hosts = collect_hosts(options.pop("bootstrap_servers"), randomize=False)
+
+    async def attempt(host: str, port: int) -> None:
+        connection = await create_conn(host, port, **options)
+        try:
+            await connection.send(MetadataRequest([]))
+        finally:
+            connection.close()
+
+    failures = await asyncio.gather(
+        *(asyncio.wait_for(attempt(host, port), _REQUEST_TIMEOUT_S) for host, port, _ in hosts),
+        return_exceptions=True,
+    )
+    problems = [_explain(failure, kafka) for failure in failures]
+    return min(problems, key=lambda problem: isinstance(problem, Interruption))
+
+
+def _explain(error: BaseException | None, kafka: Kafka) -> StreamError:
+    start = f"cannot connect to Kafka at {kafka.bootstrap_servers}"
+    match error:
+        case ssl.SSLCertVerificationError():
+            return StreamError(
+                f"{start}: its certificate is not trusted ({error.verify_message}); "
+                "check the host name and kafka.ssl_ca_file"
+            )
+        case errors.SaslAuthenticationFailed():
+            return StreamError(f"{start}: it refused the {kafka.sasl_mechanism} credentials")
+        case errors.UnsupportedSaslMechanismError():
+            return StreamError(f"{start}: it does not offer sasl_mechanism {kafka.sasl_mechanism}")
+        case errors.KafkaError() | ssl.SSLError() | ConnectionResetError():
+            suspects = [f"security_protocol ({kafka.security_protocol})"]
+            suspects += ["the client certificate"] * kafka.uses_tls
+            suspects += ["the credentials"] * kafka.uses_sasl
+            return Interruption(f"{start}: it hung up; check {' and '.join(suspects)}")
+        case TimeoutError() | None:
+            return Interruption(f"{start}: no answer in time")
+        case ConnectionRefusedError():
+            return Interruption(f"{start}: connection refused; is a broker running there?")
+        case _:
+            return Interruption(f"{start}: {error}")

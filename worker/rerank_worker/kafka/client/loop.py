@@ -1,0 +1,60 @@
+"""Running Kafka clients from plain code."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import uvloop
+from aiokafka import errors
+
+from rerank_worker.kafka.client.errors import Interruption, StreamError
+from rerank_worker.observability.logs import show_client_logs
+
+T = TypeVar("T")
+
+
+def run_clients(main: Coroutine[Any, Any, T], *, client_logs: bool | None = False) -> T:
+    """Run `main` on an event loop of its own, and raise Kafka's failures as StreamError.
+
+    A client that has failed cannot be stopped, as it retries for ever. Ending its loop ends it.
+    """
+    if client_logs is not None:  # None, from a second thread, leaves them as they are
+        show_client_logs(client_logs)
+    try:
+        return uvloop.run(_leaving_no_tasks(main))
+    except BaseException as error:
+        raise _translate(error) from None
+
+
+async def _leaving_no_tasks(main: Coroutine[Any, Any, T]) -> T:
+    # Abandoned clients report their own end at length.
+    asyncio.get_running_loop().set_exception_handler(lambda _loop, _context: None)
+    try:
+        return await main
+    finally:
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()  # aiokafka's tasks outlive the first try
+            await asyncio.wait(tasks, timeout=0.01)
+
+
+def _translate(error: BaseException) -> BaseException:
+    match error:
+        case BaseExceptionGroup():
+            return _translate(error.exceptions[0])
+        case TimeoutError() | errors.KafkaTimeoutError():
+            return Interruption("Kafka did not acknowledge in time")
+        case asyncio.CancelledError():  # aiokafka lets that of its own tasks escape
+            return Interruption("the connection to Kafka was lost")
+        case errors.ProducerFenced():
+            return Interruption("another producer took over, or a transaction timed out")
+        case errors.InvalidSessionTimeoutError():
+            return StreamError("the broker does not allow this kafka.session_timeout_ms")
+        case errors.KafkaError(__cause__=errors.KafkaError() as cause):
+            return _translate(cause)
+        case errors.IllegalOperation():
+            return StreamError(f"a transaction failed: {error}")
+        case errors.KafkaError():
+            return (Interruption if error.retriable else StreamError)(f"Kafka reports {error}")
+        case _:
+            return error

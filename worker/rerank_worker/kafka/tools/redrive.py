@@ -1,0 +1,96 @@
+"""Putting dead letters back on their source topic, once each."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.codec import zstd_encode
+
+from rerank_worker.config.kafka import Kafka, Topics
+from rerank_worker.kafka.client.consumer import following, read_before
+from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Destination, Outbox, new_producer
+from rerank_worker.kafka.client.topics import inspect_topics
+from rerank_worker.kafka.worker.dead_letters import TRUNCATED, Source, original_headers, source_of
+from rerank_worker.kafka.worker.reader import new_consumer
+
+
+@dataclass
+class Redrive:
+    """Moves the letters that are there when it starts, with its place, in transactions."""
+
+    kafka: Kafka
+    topics: Topics
+    report: Callable[[str], None]
+    dry_run: bool = False
+    sent: int = 0
+    left: int = 0
+    # At least once, a record can have two letters.
+    _seen: set[Source] = field(default_factory=set)
+    _inputs: dict[str, Destination] = field(default_factory=dict)
+
+    @property
+    def _group_id(self) -> str:
+        return f"{self.kafka.group_id}-redrive"
+
+    async def run(self) -> None:
+        found = await inspect_topics(self.kafka, self.topics)
+        self._inputs = {name: Destination(found[name]) for name in self.topics.inputs}
+        producer = new_producer(
+            self.kafka, transactional_id=self._group_id, compression_type="zstd"
+        )
+        if not self.dry_run:  # starting fences any other redrive, so it precedes reading offsets
+            await asyncio.wait_for(producer.start(), DELIVERY_TIMEOUT_S)
+        dead_letters = [self.topics.dead_letters]
+        async with following(self.kafka, dead_letters, group_id=self._group_id) as consumer:
+            ends = await consumer.end_offsets(list(consumer.assignment()))
+            for partition, end in sorted(ends.items()):
+                while letters := await read_before(consumer, partition, end):
+                    await self._move(letters, partition, producer)
+        await producer.stop()
+
+    async def _move(
+        self, letters: list[ConsumerRecord], partition: TopicPartition, producer: AIOKafkaProducer
+    ) -> None:
+        outbox = Outbox()
+        for letter in letters:
+            if problem := await self._add(letter, outbox):
+                self.left += 1
+                self.report(f"partition {letter.partition} offset {letter.offset}: {problem}")
+        if self.dry_run:
+            return
+        async with asyncio.timeout(DELIVERY_TIMEOUT_S):
+            await outbox.commit(producer, {partition: letters[-1].offset + 1}, self._group_id)
+
+    async def _add(self, letter: ConsumerRecord, outbox: Outbox) -> str | None:
+        """Put the letter's original record in the outbox, or say why not."""
+        source = source_of(letter)
+        if source is None:
+            return "it does not say where it came from"
+        destination = self._inputs.get(source.topic)
+        if destination is None or source.partition >= destination.topic.partitions:
+            return "it did not come from topics.input"
+        if source in self._seen:
+            return None
+        record = await self._refetch(source) if TRUNCATED in dict(letter.headers) else letter
+        if record is None:
+            return "it was cut short, and the original is no longer on its topic"
+        row = record.key, record.value, original_headers(record)
+        # It may have fitted the first time only because it was compressed.
+        if not outbox.add(destination, source.partition, *row):
+            saved = len(record.value or b"") - len(zstd_encode(record.value or b""))
+            if not outbox.add(destination, source.partition, *row, saved):
+                return f"it is too large for {source.topic}"
+        self._seen.add(source)
+        self.sent += 1
+        return None
+
+    async def _refetch(self, source: Source) -> ConsumerRecord | None:
+        partition = TopicPartition(source.topic, source.partition)
+        async with new_consumer(self.kafka) as consumer:
+            consumer.assign([partition])
+            if source.offset >= (await consumer.end_offsets([partition]))[partition]:
+                return None
+            consumer.seek(partition, source.offset)
+            records = await read_before(consumer, partition, source.offset + 1)
+        return next((record for record in records if record.offset == source.offset), None)

@@ -1,0 +1,171 @@
+"""A lane sends outboxes one after another, and commits offsets only for what was acknowledged."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import structlog
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+
+from rerank_worker.config.kafka import Kafka
+from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Outbox, new_producer
+from rerank_worker.observability.metrics import Metrics
+
+COMMIT_INTERVAL_S = 0.5
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Work:
+    """The outputs of some records, their metric events, and the offsets that follow them."""
+
+    outbox: Outbox = field(default_factory=Outbox)
+    events: list[dict[str, Any]] = field(default_factory=list)
+    offsets: dict[tuple[str, int], int] = field(default_factory=dict)
+
+
+class Lane(ABC):
+    # While more input waits, outputs gather for this long. With none waiting they go at once.
+    LINGER_S: ClassVar[float]
+
+    def __init__(
+        self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, telemetry: Metrics
+    ) -> None:
+        self._producer = producer
+        self._consumer = consumer
+        self._telemetry = telemetry
+        self.work = Work()
+        self.in_flight = Work()
+        self.flushed_at = time.monotonic()
+        self._due = asyncio.Event()
+        self._closing = False
+
+    @property
+    def size(self) -> int:
+        return self.work.outbox.size + self.in_flight.outbox.size
+
+    def flush(self) -> None:
+        if self.work.offsets:
+            self._due.set()
+
+    def close(self) -> None:
+        """Make `run` return, once all the work given so far is sent and committed."""
+        self._closing = True
+        self._due.set()
+
+    async def run(self) -> None:
+        async with asyncio.timeout(DELIVERY_TIMEOUT_S):
+            await self._open()
+        while self.work.offsets or not self._closing:
+            if not self._closing:
+                await self._due.wait()
+                self._due.clear()
+            if self.work.offsets:
+                await self._flush()
+        await self._producer.stop()
+
+    async def _flush(self) -> None:
+        self.in_flight, self.work = self.work, Work()
+        self.flushed_at = time.monotonic()
+        async with asyncio.timeout(DELIVERY_TIMEOUT_S):
+            await self._publish(self.in_flight)
+        self._telemetry.delivered(self.in_flight.events, time.monotonic() - self.flushed_at)
+        self.in_flight = Work()
+
+    async def _open(self) -> None:
+        await self._producer.start()
+
+    @abstractmethod
+    async def _publish(self, work: Work) -> None: ...
+
+
+class AtLeastOnce(Lane):
+    """One lane for all partitions. Commits follow behind, so that they never delay a list."""
+
+    LINGER_S = 0.04
+
+    def __init__(self, kafka: Kafka, consumer: AIOKafkaConsumer, telemetry: Metrics) -> None:
+        super().__init__(new_producer(kafka), consumer, telemetry)
+        self._acknowledged: dict[tuple[str, int], int] = {}
+        self._committed: dict[tuple[str, int], int] = {}
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                committer = group.create_task(self._keep_committing())
+                await super().run()
+                committer.cancel()
+        except BaseException:
+            with suppress(errors.KafkaError, TimeoutError):  # it only saves duplicates
+                await self._commit(timeout_s=1)
+            raise
+        await self._commit()
+
+    async def _publish(self, work: Work) -> None:
+        await work.outbox.deliver(self._producer)
+        self._acknowledged |= work.offsets
+
+    async def _keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(COMMIT_INTERVAL_S)
+            await self._commit()
+
+    async def _commit(self, timeout_s: float = DELIVERY_TIMEOUT_S) -> None:
+        offsets = self._acknowledged.copy()
+        if offsets == self._committed:
+            return
+        try:
+            async with asyncio.timeout(timeout_s):
+                await self._consumer.commit(_by_partition(offsets))
+            self._committed = offsets
+        except errors.CommitFailedError:
+            log.warning("the group moved on before a commit, so some records may be served twice")
+
+
+class ExactlyOnce(Lane):
+    """One lane for each input partition, whose transactional id is the partition's own.
+
+    aiokafka's transactional offsets carry no group generation, so the group cannot fence a worker
+    that has lost a partition. The next owner does, by starting a producer with the same id.
+    """
+
+    LINGER_S = 0.25
+
+    def __init__(
+        self, kafka: Kafka, consumer: AIOKafkaConsumer, telemetry: Metrics, source: TopicPartition
+    ) -> None:
+        name = f"{kafka.group_id}-{source.topic}-{source.partition}"
+        super().__init__(new_producer(kafka, transactional_id=name), consumer, telemetry)
+        self._group_id = kafka.group_id
+        self._source = source
+        consumer.pause(source)
+
+    async def _open(self) -> None:
+        # Only after the fence can the committed offset no longer move.
+        await super()._open()
+        if (offset := await self._consumer.committed(self._source)) is not None:
+            self._consumer.seek(self._source, offset)
+        self._consumer.resume(self._source)
+
+    async def _publish(self, work: Work) -> None:
+        await work.outbox.commit(self._producer, _by_partition(work.offsets), self._group_id)
+
+
+def _by_partition(offsets: dict[tuple[str, int], int]) -> dict[TopicPartition, int]:
+    return {TopicPartition(*source): offset for source, offset in offsets.items()}
+
+
+def lanes_for(
+    partitions: Collection[TopicPartition],
+    kafka: Kafka,
+    consumer: AIOKafkaConsumer,
+    telemetry: Metrics,
+) -> dict[tuple[str, int], Lane]:
+    if kafka.guarantee == "exactly_once":
+        return {source: ExactlyOnce(kafka, consumer, telemetry, source) for source in partitions}
+    return dict.fromkeys(partitions, AtLeastOnce(kafka, consumer, telemetry)) if partitions else {}

@@ -1,0 +1,101 @@
+"""Which topics hear about a record: one list or dead letter, perhaps a reply, one metric event."""
+
+import traceback
+from typing import Any
+
+import structlog
+from aiokafka import ConsumerRecord
+
+from rerank_worker.config.kafka import Topics
+from rerank_worker.kafka.client.errors import StreamError
+from rerank_worker.kafka.client.outbox import Destination, Outbox
+from rerank_worker.kafka.worker.dead_letters import MAX_MESSAGE_CHARS, dead_letter
+from rerank_worker.kafka.worker.destinations import Destinations, ReplyAddress
+from rerank_worker.service.outcome import Outcome, rejected
+from rerank_worker.service.output import Output
+
+log = structlog.get_logger()
+
+
+class Router:
+    def __init__(self, topics: Topics, destinations: Destinations, output: Output) -> None:
+        self._output = output
+        self._topics = topics
+        self._known = destinations.known
+
+    def route(
+        self,
+        record: ConsumerRecord,
+        outcome: Outcome,
+        reply: ReplyAddress | None,
+        age_ms: int | None,
+        outbox: Outbox,
+    ) -> dict[str, Any]:
+        """Put everything that `record` leads to in the outbox, and give its metric event."""
+        source = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+        if outcome.result is not None and (problem := self._list(record, outcome, reply, outbox)):
+            outcome = rejected(*problem, outcome.metric["request_id"])
+        if outcome.result is None and isinstance(reply, tuple) and reply[0].accepts(record.key):
+            outbox.add(*reply, record.key, *self._output.answer(outcome, record.headers))
+        metric = outcome.metric
+        if metric["outcome"] == "rejected":
+            self._dead_letter(record, metric["error"], outbox)
+            _log_rejection(outcome, source)
+        metric["age_ms"] = age_ms
+        metric["source"] = source
+        if self._topics.metrics:
+            self._metric_event(record, metric, outbox)
+        return metric
+
+    def _list(
+        self, record: ConsumerRecord, outcome: Outcome, reply: ReplyAddress | None, outbox: Outbox
+    ) -> tuple[str, str] | None:
+        """Send the list, or give the error code and message for why it cannot go."""
+        if reply is None:
+            destination = self._known[self._topics.output]
+            partition = destination.partition_for(record.key, record.partition)
+        elif isinstance(reply, str):
+            return "invalid_event", reply
+        else:
+            destination, partition = reply
+        topic = destination.topic
+        if not destination.accepts(record.key):
+            return "invalid_event", f"the record needs a key, as {topic.name} is compacted"
+        if outbox.add(
+            destination, partition, record.key, *self._output.answer(outcome, record.headers)
+        ):
+            return None
+        return "too_large", f"the list is over the {destination.record_limit} bytes of {topic.name}"
+
+    def _dead_letter(self, record: ConsumerRecord, error: dict[str, str], outbox: Outbox) -> None:
+        destination = self._known[self._topics.dead_letters]
+        partition = destination.partition_for(record.key, record.partition)
+        letter = dead_letter(record, error["code"], error["message"], destination.record_limit)
+        if not outbox.add(destination, partition, *letter):
+            raise _too_small(destination)
+
+    def _metric_event(self, record: ConsumerRecord, metric: dict[str, Any], outbox: Outbox) -> None:
+        destination = self._known[self._topics.metrics]
+        partition = destination.partition_for(None, record.partition)
+        if outbox.add(destination, partition, None, self._output.metric_event(metric), []):
+            return
+        # Only text from the event can make it that large.
+        metric["request_id"] = None
+        if error := metric.get("error"):
+            error["message"] = error["message"][:MAX_MESSAGE_CHARS]
+        if not outbox.add(destination, partition, None, self._output.metric_event(metric), []):
+            raise _too_small(destination)
+
+
+def _too_small(destination: Destination) -> StreamError:
+    return StreamError(f"max.message.bytes of {destination.topic.name} is too small to be of use")
+
+
+def _log_rejection(outcome: Outcome, source: dict[str, Any]) -> None:
+    code, message = outcome.metric["error"]["code"], outcome.metric["error"]["message"]
+    if outcome.cause is None:
+        log.warning("record rejected", code=code, reason=message[:MAX_MESSAGE_CHARS], **source)
+    else:
+        # An exception's own message may quote the event.
+        frames = "".join(traceback.format_tb(outcome.cause.__traceback__))
+        log.error("record hit a bug", error=type(outcome.cause).__name__, frames=frames, **source)

@@ -1,0 +1,110 @@
+"""The worker's life: check, warm up, then one session after another until told to stop."""
+
+import ctypes
+import gc
+import platform
+import random
+import time
+
+import structlog
+
+from rerank_worker.catalog.loading import load_file
+from rerank_worker.config import Settings
+from rerank_worker.kafka.client.cluster import connect
+from rerank_worker.kafka.client.errors import Interruption, StreamError
+from rerank_worker.kafka.client.loop import run_clients
+from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Refused
+from rerank_worker.kafka.client.topics import dead_letter_shortfall, inspect_topics
+from rerank_worker.kafka.worker.catalog_follower import follow_catalog
+from rerank_worker.kafka.worker.destinations import Destinations
+from rerank_worker.kafka.worker.reader import rebalance_timeout_ms
+from rerank_worker.kafka.worker.session import Session, Worker
+from rerank_worker.observability.health import Health, serving_http
+from rerank_worker.observability.metrics import Metrics
+from rerank_worker.ranking.native.jit import CACHE_FOLDER, first_use
+from rerank_worker.service.handler import Handler
+from rerank_worker.service.signals import on_stop_signals
+
+# An error that is not known to pass is tried this often, in quick succession, before giving up.
+MAX_ATTEMPTS = 6
+FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.2, 5
+# A session that lasted this long worked, so its failure is a new one.
+_SETTLED_S = 10
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+log = structlog.get_logger()
+
+
+def run_worker(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT, then drain and commit."""
+    health = Health(patience_s=rebalance_timeout_ms(settings.kafka) / 1000 + DELIVERY_TIMEOUT_S)
+    telemetry = Metrics(settings.profiles, enabled=settings.http.port is not None)
+    with serving_http(settings.http, health, telemetry) as port:
+        found = run_clients(inspect_topics(settings.kafka, settings.topics))
+        handler = Handler(settings)
+        log.info("starting", guarantee=settings.kafka.guarantee, http_port=port)
+        if shortfall := dead_letter_shortfall(found, settings.topics):
+            log.warning("dead-letter topic is too small", advice=shortfall)
+        if first_use():
+            log.info("compiling kernels", cache=str(CACHE_FOLDER), moved_by="NUMBA_CACHE_DIR")
+        handler.warm_up()
+        follower = None
+        if catalog := handler.catalog:
+            load_file(catalog, settings, log)
+            if settings.catalog.topic:
+                follower = telemetry.follower = follow_catalog(catalog, settings, log)
+            telemetry.catalog = catalog
+            log.info("catalog loaded", items=catalog.size)
+        if follower:
+            follower.on_failure(lambda: setattr(health, "stopping", True))
+        _tune_memory()
+        on_stop_signals(lambda: setattr(health, "stopping", True))
+        destinations = Destinations(settings.topics, reserved=settings.catalog.topic)
+        _run_sessions(Worker(settings, handler, destinations, telemetry, health))
+    if follower:
+        follower.stop()
+        follower.check()
+    log.info("stopped")
+
+
+def _run_sessions(worker: Worker) -> None:
+    health = worker.health
+    attempts, backoff_s = 0, FIRST_BACKOFF_S
+    while not health.stopping:
+        started = health.progressed_at = time.monotonic()
+        try:
+            run_clients(_session(worker), client_logs=True)
+        except StreamError as error:
+            if time.monotonic() - started > _SETTLED_S:
+                attempts, backoff_s = 0, FIRST_BACKOFF_S
+            learned = isinstance(error, Refused) and worker.destinations.learn(error)
+            attempts += not (learned or isinstance(error, Interruption))
+            if attempts == MAX_ATTEMPTS:
+                raise
+            if health.draining:
+                raise StreamError(f"stopped with records to be served again: {error}") from None
+            worker.telemetry.restarts += 1
+            log.warning("starting again from the committed offsets", reason=str(error))
+            if not learned:
+                health.sleep(backoff_s * random.uniform(0.75, 1.25))
+                backoff_s = min(2 * backoff_s, MAX_BACKOFF_S)
+        gc.collect()  # the session's buffers are in cycles
+
+
+async def _session(worker: Worker) -> None:
+    async with connect(worker.settings.kafka) as cluster:
+        await worker.destinations.refresh(cluster)
+        worker.health.connected = True
+        await Session(worker, cluster).run()
+
+
+def _tune_memory() -> None:
+    # A parsed event is thousands of containers that die together, and none is in a cycle.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+    # glibc would give each fetch's buffers back to the kernel, and fault them in for the next.
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
