@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests with a broker mostly wait, so there can be more processes than cores.
+JOBS ?= 3
+PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-image faults lint bench-kafka bench-library bench-strategies bench-frontier
+.PHONY: demo kernels test test-quick test-image faults lint
+.PHONY: bench-kafka bench-library bench-strategies bench-frontier
 
 demo: .venv/demo.installed
 	$(BIN)/rerank-worker demo
 
-test: .venv/dev.installed
-	$(BIN)/pytest
+# Once, rather than in every test process.
+kernels: .venv/dev.installed
+	$(BIN)/python deploy/compile_kernels.py
+
+test: kernels
+	$(PYTEST) $(ARGS)
+
+test-quick: kernels
+	$(PYTEST) -m "not broker and not slow" $(ARGS)
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults.long_run

@@ -43,11 +43,13 @@ def shown(screen, feed):
     return before, after
 
 
+@pytest.mark.broker
 def test_the_demo_fits_80_columns(screen):
     assert max(map(len, screen.splitlines())) <= 80
     assert "…" not in screen
 
 
+@pytest.mark.broker
 def test_each_feed_gains_categories_and_says_how_many(screen):
     printed = re.findall(r"Distinct categories +(\d+) +→ (\d+)", screen)
     for feed, figures in zip(FEEDS, printed, strict=True):
@@ -58,6 +60,7 @@ def test_each_feed_gains_categories_and_says_how_many(screen):
         assert counts[1] > counts[0]
 
 
+@pytest.mark.broker
 def test_the_rules_in_the_headings_hold(screen):
     brands = Counter(item["attributes"]["brand"] for item in shown(screen, "shop")[1])
     assert max(brands.values()) == 2

@@ -5,9 +5,10 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import closing
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -139,8 +140,12 @@ class Admin:
 
     @retried
     def committed(self):
-        group = ConsumerGroupTopicPartitions(self._pipeline.name)
-        found = only(self.client.list_consumer_group_offsets([group])).topic_partitions
+        # Not list_consumer_group_offsets, which crashes the process when a broker that has just
+        # started answers NOT_COORDINATOR: https://github.com/confluentinc/librdkafka/issues/5040
+        topic, group = self._pipeline.input, {"group.id": self._pipeline.name}
+        wanted = [TopicPartition(topic, number) for number in self.partitions(topic)]
+        with closing(Consumer(self._pipeline.client_options | group)) as consumer:
+            found = consumer.committed(wanted, timeout=10)
         return {each.partition: each.offset for each in found if each.offset > 0}
 
     @retried

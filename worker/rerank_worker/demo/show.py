@@ -3,8 +3,8 @@
 from rich.console import Console
 
 from rerank_worker.demo.display import WIDTH, comparison
+from rerank_worker.demo.round_trip import TOPICS, rerank_through_kafka
 from rerank_worker.demo.samples import CANDIDATES, showcase
-from rerank_worker.demo.stage import TOPICS, rerank_through_kafka
 from rerank_worker.testing.embedded import embedded_broker
 
 # Each feed has a profile of the same name in rerank.toml.

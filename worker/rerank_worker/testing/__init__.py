@@ -1,11 +1,15 @@
-"""Brokers and workers to test against. Nothing here needs pytest but `fixtures`."""
+"""Brokers and workers to test against. Only `fixtures` needs pytest.
+
+Start with `pipeline`, which is what a test talks to. `choose` picks the kind of broker that this
+machine can run: `container`, `local` (Java) or `embedded`.
+"""
 
 from rerank_worker.testing.broker import Broker, BrokerUnavailable
+from rerank_worker.testing.choose import start_broker
 from rerank_worker.testing.embedded import embedded_broker
 from rerank_worker.testing.local import LocalCluster
 from rerank_worker.testing.pipeline import Pipeline, Record
 from rerank_worker.testing.process import WorkerProcess
-from rerank_worker.testing.routes import start_broker
 
 __all__ = [
     "Broker",

@@ -38,7 +38,7 @@ class Broker:
 
 
 def free_ports(count: int) -> list[int]:
-    """Below the range of outgoing connections, one of which could take a stopped broker's port."""
+    """Ports below the ephemeral range, so that no client takes one while its broker is down."""
     ports: set[int] = set()
     while len(ports) < count:
         port = random.SystemRandom().randrange(15_000, 30_000)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pytest
 
 from rerank_worker.testing.broker import Broker
+from rerank_worker.testing.choose import start_broker
 from rerank_worker.testing.pipeline import Pipeline
-from rerank_worker.testing.routes import start_broker
 
 
 @pytest.fixture(scope="session")

@@ -16,9 +16,10 @@ from rerank_worker.testing.broker import (
     properties_text,
     wait_for_brokers,
 )
+from rerank_worker.testing.children import child_group
 from rerank_worker.testing.jars import kafka_jars
 
-# For a cluster that is started often and never timed.
+# Java options that trade the broker's peak speed for a faster start.
 QUICK_START = ("-XX:TieredStopAtLevel=1",)
 
 
@@ -119,7 +120,11 @@ class LocalCluster:
     def _launch(self, node: int, *arguments: str) -> None:
         with self._path(node, "log").open("ab") as log:
             self._processes[node] = subprocess.Popen(
-                [*self._java, *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [*self._java, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=child_group(),
             )
 
     def _path(self, node: int, suffix: str) -> Path:

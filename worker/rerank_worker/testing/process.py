@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import orjson
 
+from rerank_worker.testing.children import child_group
+
 T = TypeVar("T")
 
 # The first start on a machine compiles the ranking kernels.
@@ -30,7 +32,12 @@ class WorkerProcess:
         self._log = log
         with log.open("wb") as output:
             self.process = subprocess.Popen(
-                command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=child_group(),
             )
 
     @property

@@ -1,4 +1,4 @@
-"""The real worker, in a process of its own, on the embedded broker."""
+"""Sends events through Kafka to a real worker process, and collects what it publishes."""
 
 import os
 import subprocess
@@ -16,6 +16,7 @@ import orjson
 from rerank_worker.config.kafka import Topics
 from rerank_worker.demo.samples import Event
 from rerank_worker.errors import RerankError
+from rerank_worker.testing.children import child_group
 
 CONFIG = Path(__file__).with_name("rerank.toml")
 SLOW_START_S = 7  # with its kernels cached, the worker answers sooner than this
@@ -83,7 +84,9 @@ def _worker(address: str) -> Iterator[Callable[[], None]]:
     deadline = time.monotonic() + TIMEOUT_S
     with (
         TemporaryFile() as log,
-        subprocess.Popen(command, env=env, stdout=log, stderr=log) as process,
+        subprocess.Popen(
+            command, env=env, stdout=log, stderr=log, process_group=child_group()
+        ) as process,
     ):
 
         def check() -> None:
