@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from rerank_worker.config.kafka import Topics
 from rerank_worker.kafka.client.cluster import Topic
 from rerank_worker.kafka.client.outbox import Destination, Outbox, Refused
-from rerank_worker.kafka.worker.dead_letters import HEADER_ROOM, TRUNCATED, dead_letter
+from rerank_worker.kafka.client.topics import HEADER_ROOM
+from rerank_worker.kafka.worker.dead_letters import TRUNCATED, dead_letter
 from rerank_worker.kafka.worker.destinations import Destinations
 
 blobs = st.none() | st.builds(bytes, st.integers(0, 20_000))

@@ -30,7 +30,8 @@ def publish(
     from rerank_worker.formats.tables import naming_rows, read_table
     from rerank_worker.formats.tables.layout import Layout
     from rerank_worker.kafka.client.loop import run_clients
-    from rerank_worker.kafka.tools.catalog_topic import Item, publish_items
+    from rerank_worker.kafka.tools.catalog_topic import publish_items
+    from rerank_worker.kafka.tools.publish import Item
     from rerank_worker.progress import PLAIN_LOG, Progress
 
     show_logs()

@@ -37,7 +37,7 @@ def send(
 
     topic = topic or settings.topics.inputs[0]
     sent, too_large = run_clients(send_events(settings, topic, read_events(path), is_paused))
-    for line in too_large:
-        print(f"line {line}: too_large: over the max.message.bytes of {topic}", file=sys.stderr)
+    for place in too_large:
+        print(f"{place}: too_large: over the max.message.bytes of {topic}", file=sys.stderr)
     print(f"sent {sent} to {topic}")
     raise typer.Exit(1 if too_large else 0)

@@ -1,5 +1,6 @@
 """`rerank-worker tail`"""
 
+import json
 from contextlib import suppress
 from typing import Annotated
 
@@ -33,7 +34,7 @@ def tail(
     settings = settings_from(config, bootstrap_servers)
 
     from rerank_worker.kafka.client.loop import run_clients
-    from rerank_worker.kafka.tools.tail import print_records
+    from rerank_worker.kafka.tools.tail import show_records
 
     topics = settings.topics
     roles = {
@@ -43,4 +44,11 @@ def tail(
     }
     name = roles.get(topic.replace("_", "-")) or topic
     with suppress(KeyboardInterrupt):
-        run_clients(print_records(settings.kafka, name, None if from_beginning else 10, count))
+        run_clients(
+            show_records(settings.kafka, name, None if from_beginning else 10, count, _print)
+        )
+
+
+def _print(document: object) -> None:
+    """As ASCII, so that nothing in a record can act on the terminal."""
+    print(json.dumps(document, separators=(",", ":")), flush=True)

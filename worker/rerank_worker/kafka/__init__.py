@@ -1,5 +1,1 @@
-"""Everything Kafka, and no maths.
-
-`worker` runs one `session` after another. A session takes records from the `reader`, hands them
-to the handler, lets the `router` put the outputs in an `outbox`, and has `lanes` send and commit.
-"""
+"""Everything Kafka. `worker` is the `run` command, `tools` the others, and both use `client`."""

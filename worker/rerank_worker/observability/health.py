@@ -50,7 +50,7 @@ class Health:
 
 
 @contextmanager
-def serving_http(http: Http, health: Health, telemetry: Metrics) -> Iterator[int | None]:
+def serving_http(http: Http, health: Health, metrics: Metrics) -> Iterator[int | None]:
     """Answer on threads, so that a busy loop delays no probe. Gives the port, if one is set."""
     if http.port is None:
         yield None
@@ -62,7 +62,7 @@ def serving_http(http: Http, health: Health, telemetry: Metrics) -> Iterator[int
         def do_GET(self) -> None:
             match self.path.partition("?")[0]:
                 case "/metrics":
-                    self._answer(HTTPStatus.OK, telemetry.exposition(health.is_ready))
+                    self._answer(HTTPStatus.OK, metrics.exposition(health.is_ready))
                 case "/healthz":
                     self._verdict(health.is_alive, b"stalled\n")
                 case "/readyz":

@@ -1,1 +1,5 @@
-"""."""
+"""aiokafka, set up to lose nothing, with its failures put in plain words.
+
+`consumer` reads, `outbox` writes, and `cluster` and `topics` administer. `loop` runs them from
+plain code. Whatever reaches into aiokafka's internals is in `patches`.
+"""

@@ -10,8 +10,9 @@ from aiokafka.protocol.metadata import MetadataRequest
 from rerank_worker.config.kafka import Kafka, Topics
 from rerank_worker.kafka.client.cluster import KAFKA_DEFAULT_MAX_BYTES, Cluster, Topic, connect
 from rerank_worker.kafka.client.errors import StreamError
-from rerank_worker.kafka.worker.dead_letters import HEADER_ROOM
 
+# What a dead letter's own headers can add to the original record, rounded up.
+HEADER_ROOM = 4096
 _BROKER_DEFAULT = -1
 
 

@@ -1,30 +1,16 @@
 """Making and filling the catalog's topic."""
 
-import asyncio
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from rerank_worker.config.kafka import Kafka
 from rerank_worker.errors import ConfigError
 from rerank_worker.kafka.client.cluster import connect
-from rerank_worker.kafka.client.outbox import (
-    DELIVERY_TIMEOUT_S,
-    Destination,
-    Outbox,
-    new_producer,
-    record_size,
-)
-from rerank_worker.kafka.client.topics import create_topic, require_topics
+from rerank_worker.kafka.client.outbox import record_size
+from rerank_worker.kafka.client.topics import create_topic
+from rerank_worker.kafka.tools.publish import Item, find_destination, publish
 
-_FLUSH_BYTES = 4 * 2**20
 # Workers read the topic whole as they start, and the newest segment is never compacted.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(128 * 2**20)}
-
-
-class Item(NamedTuple):
-    key: bytes
-    value: bytes
-    place: str  # in its file
 
 
 async def create_catalog_topic(kafka: Kafka, topic: str, replication: int | None = None) -> bool:
@@ -37,22 +23,12 @@ async def create_catalog_topic(kafka: Kafka, topic: str, replication: int | None
 
 
 async def publish_items(
-    kafka: Kafka, topic: str, rehearsal: Iterable[Item], items: Iterable[Item]
+    kafka: Kafka, topic: str, dry_run: Iterable[Item], items: Iterable[Item]
 ) -> int:
-    """Goes through `rehearsal` for faults, then sends `items`, the same again. Gives how many."""
-    async with connect(kafka) as cluster:
-        destination = Destination((await require_topics(cluster, [topic]))[topic])
-    for key, value, place in rehearsal:
+    """Checks all of `dry_run`, then sends `items`, which are the same again. Gives how many."""
+    destination = await find_destination(kafka, topic)
+    for key, value, place in dry_run:
         if record_size(key, value, []) > destination.record_limit:
             raise ConfigError(f"{place}: the item is over the max.message.bytes of {topic}")
-    producer = new_producer(kafka)
-    await asyncio.wait_for(producer.start(), DELIVERY_TIMEOUT_S)
-    outbox, sent = Outbox(), 0
-    for key, value, _ in items:
-        sent += outbox.add(destination, destination.partition_for(key, 0), key, value, [])
-        if outbox.size > _FLUSH_BYTES:
-            await asyncio.wait_for(outbox.deliver(producer), DELIVERY_TIMEOUT_S)
-            outbox = Outbox()
-    await asyncio.wait_for(outbox.deliver(producer), DELIVERY_TIMEOUT_S)
-    await producer.stop()
+    sent, _ = await publish(kafka, destination, items)
     return sent

@@ -8,16 +8,15 @@ from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.codec import zstd_encode
 
 from rerank_worker.config.kafka import Kafka, Topics
-from rerank_worker.kafka.client.consumer import following, read_before
+from rerank_worker.kafka.client.consumer import new_consumer, read_before, standalone_consumer
 from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Destination, Outbox, new_producer
 from rerank_worker.kafka.client.topics import inspect_topics
 from rerank_worker.kafka.worker.dead_letters import TRUNCATED, Source, original_headers, source_of
-from rerank_worker.kafka.worker.reader import new_consumer
 
 
 @dataclass
 class Redrive:
-    """Moves the letters that are there when it starts, with its place, in transactions."""
+    """Moves the dead letters that exist at its start. Records and offsets commit together."""
 
     kafka: Kafka
     topics: Topics
@@ -25,7 +24,7 @@ class Redrive:
     dry_run: bool = False
     sent: int = 0
     left: int = 0
-    # At least once, a record can have two letters.
+    # Under at_least_once, one record can have two dead letters.
     _seen: set[Source] = field(default_factory=set)
     _inputs: dict[str, Destination] = field(default_factory=dict)
 
@@ -42,7 +41,9 @@ class Redrive:
         if not self.dry_run:  # starting fences any other redrive, so it precedes reading offsets
             await asyncio.wait_for(producer.start(), DELIVERY_TIMEOUT_S)
         dead_letters = [self.topics.dead_letters]
-        async with following(self.kafka, dead_letters, group_id=self._group_id) as consumer:
+        async with standalone_consumer(
+            self.kafka, dead_letters, group_id=self._group_id
+        ) as consumer:
             ends = await consumer.end_offsets(list(consumer.assignment()))
             for partition, end in sorted(ends.items()):
                 while letters := await read_before(consumer, partition, end):

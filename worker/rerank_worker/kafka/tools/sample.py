@@ -3,7 +3,7 @@
 from aiokafka import TopicPartition
 
 from rerank_worker.config.kafka import Kafka
-from rerank_worker.kafka.client.consumer import following, read_before
+from rerank_worker.kafka.client.consumer import read_before, standalone_consumer
 
 
 async def latest_records(
@@ -11,7 +11,7 @@ async def latest_records(
 ) -> list[tuple[str, bytes]]:
     """Up to `limit` values, each with where it was. Partitions give in step with what they hold."""
     found = []
-    async with following(kafka, [topic]) as consumer:
+    async with standalone_consumer(kafka, [topic]) as consumer:
         partitions = sorted(consumer.assignment())
         starts = await consumer.beginning_offsets(partitions)
         ends = await consumer.end_offsets(partitions)

@@ -15,7 +15,7 @@ from rerank_worker.config import Settings
 from rerank_worker.config.kafka import Kafka
 from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.kafka.client.cluster import Cluster, connect
-from rerank_worker.kafka.client.consumer import following
+from rerank_worker.kafka.client.consumer import standalone_consumer
 from rerank_worker.kafka.client.errors import Interruption, StreamError
 from rerank_worker.kafka.client.loop import run_clients
 from rerank_worker.kafka.client.topics import require_topics
@@ -26,8 +26,8 @@ STALL_TIMEOUT_S = 30
 # An error that is not known to pass is tried this often, a pause apart, before giving up.
 MAX_ATTEMPTS, PAUSE_S = 6, 1.0
 _POLL_MS = 100
-_RECORDS_PER_TAKE = 1000  # few enough that events do not wait long for the interpreter
-_FAULTS_LOGGED_PER_TAKE = 10
+_RECORDS_PER_POLL = 1000  # few enough that events do not wait long for the interpreter
+_FAULTS_LOGGED_PER_POLL = 10
 
 
 class _Rewound(StreamError):
@@ -35,7 +35,7 @@ class _Rewound(StreamError):
 
 
 class Follower:
-    """Starts as it is made. It rides out outages, and ends on any fault that does not pass."""
+    """Its thread starts at once. It rides out outages, and ends on any fault that does not pass."""
 
     def __init__(
         self, kafka: Kafka, topic: str, layout: Layout, catalog: Catalog, log: Any
@@ -112,7 +112,10 @@ class Follower:
         self._stopping.wait(PAUSE_S)
 
     async def _follow(self) -> None:
-        async with connect(self._kafka) as cluster, following(self._kafka, [self._topic]) as reader:
+        async with (
+            connect(self._kafka) as cluster,
+            standalone_consumer(self._kafka, [self._topic]) as reader,
+        ):
             for partition, position in self._positions.items():
                 if partition in reader.assignment():
                     reader.seek(partition, position)
@@ -122,7 +125,7 @@ class Follower:
                     if not await asyncio.wait_for(self._review(cluster, reader), STALL_TIMEOUT_S):
                         return
                     review_at = time.monotonic() + REVIEW_INTERVAL_S
-                if await asyncio.wait_for(self._take(reader), STALL_TIMEOUT_S) or not self.lag:
+                if await asyncio.wait_for(self._poll(reader), STALL_TIMEOUT_S) or not self.lag:
                     moved_at = time.monotonic()
                 elif time.monotonic() - moved_at > STALL_TIMEOUT_S:
                     raise Interruption("the consumer has stalled")
@@ -146,9 +149,9 @@ class Follower:
             self._ends, self._ends_at = ends, asked_at
         return True
 
-    async def _take(self, reader: AIOKafkaConsumer) -> bool:
+    async def _poll(self, reader: AIOKafkaConsumer) -> bool:
         """Applies the records that have come. True if any partition moved on."""
-        taken = await reader.getmany(timeout_ms=_POLL_MS, max_records=_RECORDS_PER_TAKE)
+        taken = await reader.getmany(timeout_ms=_POLL_MS, max_records=_RECORDS_PER_POLL)
         # A position, unlike a record's offset, also passes markers, aborted records and gaps.
         positions = {each: await reader.position(each) for each in reader.assignment()}
         for partition, reached in self._positions.items():
@@ -163,7 +166,7 @@ class Follower:
     def _apply(self, records: list[Any]) -> None:
         faults = apply_records([(r.key, r.value) for r in records], self._layout, self._catalog)
         self.skipped += len(faults)
-        for place, reason in islice(faults.items(), _FAULTS_LOGGED_PER_TAKE):
+        for place, reason in islice(faults.items(), _FAULTS_LOGGED_PER_POLL):
             where = {"partition": records[place].partition, "offset": records[place].offset}
             self._log.warning("catalog record skipped", **where, reason=reason)
 

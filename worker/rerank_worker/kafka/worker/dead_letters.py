@@ -13,8 +13,6 @@ SOURCE = ("rerank.source.topic", "rerank.source.partition", "rerank.source.offse
 _OURS = frozenset((CODE, MESSAGE, TRUNCATED, *SOURCE))
 
 MAX_MESSAGE_CHARS = 500
-# What the headers above can add to a record, rounded up.
-HEADER_ROOM = 4096
 
 
 class Source(NamedTuple):

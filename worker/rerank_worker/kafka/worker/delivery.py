@@ -1,4 +1,4 @@
-"""A lane sends outboxes one after another, and commits offsets only for what was acknowledged."""
+"""The two delivery guarantees: send outputs, and commit offsets only for what was acknowledged."""
 
 import asyncio
 import time
@@ -21,76 +21,78 @@ log = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class Work:
-    """The outputs of some records, their metric events, and the offsets that follow them."""
+class Outputs:
+    """What some input records led to, and the offsets to commit once that is sent."""
 
     outbox: Outbox = field(default_factory=Outbox)
     events: list[dict[str, Any]] = field(default_factory=list)
     offsets: dict[tuple[str, int], int] = field(default_factory=dict)
 
 
-class Lane(ABC):
+class Delivery(ABC):
+    """Owns a producer. The session adds to `pending` while `in_flight` is being sent."""
+
     # While more input waits, outputs gather for this long. With none waiting they go at once.
     LINGER_S: ClassVar[float]
 
     def __init__(
-        self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, telemetry: Metrics
+        self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, metrics: Metrics
     ) -> None:
         self._producer = producer
         self._consumer = consumer
-        self._telemetry = telemetry
-        self.work = Work()
-        self.in_flight = Work()
+        self._metrics = metrics
+        self.pending = Outputs()
+        self.in_flight = Outputs()
         self.flushed_at = time.monotonic()
         self._due = asyncio.Event()
         self._closing = False
 
     @property
     def size(self) -> int:
-        return self.work.outbox.size + self.in_flight.outbox.size
+        return self.pending.outbox.size + self.in_flight.outbox.size
 
     def flush(self) -> None:
-        if self.work.offsets:
+        if self.pending.offsets:
             self._due.set()
 
     def close(self) -> None:
-        """Make `run` return, once all the work given so far is sent and committed."""
+        """Make `run` return, once all that is pending is sent and committed."""
         self._closing = True
         self._due.set()
 
     async def run(self) -> None:
         async with asyncio.timeout(DELIVERY_TIMEOUT_S):
             await self._open()
-        while self.work.offsets or not self._closing:
+        while self.pending.offsets or not self._closing:
             if not self._closing:
                 await self._due.wait()
                 self._due.clear()
-            if self.work.offsets:
+            if self.pending.offsets:
                 await self._flush()
         await self._producer.stop()
 
     async def _flush(self) -> None:
-        self.in_flight, self.work = self.work, Work()
+        self.in_flight, self.pending = self.pending, Outputs()
         self.flushed_at = time.monotonic()
         async with asyncio.timeout(DELIVERY_TIMEOUT_S):
             await self._publish(self.in_flight)
-        self._telemetry.delivered(self.in_flight.events, time.monotonic() - self.flushed_at)
-        self.in_flight = Work()
+        self._metrics.delivered(self.in_flight.events, time.monotonic() - self.flushed_at)
+        self.in_flight = Outputs()
 
     async def _open(self) -> None:
         await self._producer.start()
 
     @abstractmethod
-    async def _publish(self, work: Work) -> None: ...
+    async def _publish(self, outputs: Outputs) -> None: ...
 
 
-class AtLeastOnce(Lane):
-    """One lane for all partitions. Commits follow behind, so that they never delay a list."""
+class AtLeastOnce(Delivery):
+    """One producer for all partitions. Commits follow behind, so that they never delay a list."""
 
     LINGER_S = 0.04
 
-    def __init__(self, kafka: Kafka, consumer: AIOKafkaConsumer, telemetry: Metrics) -> None:
-        super().__init__(new_producer(kafka), consumer, telemetry)
+    def __init__(self, kafka: Kafka, consumer: AIOKafkaConsumer, metrics: Metrics) -> None:
+        super().__init__(new_producer(kafka), consumer, metrics)
         self._acknowledged: dict[tuple[str, int], int] = {}
         self._committed: dict[tuple[str, int], int] = {}
 
@@ -106,9 +108,9 @@ class AtLeastOnce(Lane):
             raise
         await self._commit()
 
-    async def _publish(self, work: Work) -> None:
-        await work.outbox.deliver(self._producer)
-        self._acknowledged |= work.offsets
+    async def _publish(self, outputs: Outputs) -> None:
+        await outputs.outbox.deliver(self._producer)
+        self._acknowledged |= outputs.offsets
 
     async def _keep_committing(self) -> None:
         while True:
@@ -127,8 +129,8 @@ class AtLeastOnce(Lane):
             log.warning("the group moved on before a commit, so some records may be served twice")
 
 
-class ExactlyOnce(Lane):
-    """One lane for each input partition, whose transactional id is the partition's own.
+class ExactlyOnce(Delivery):
+    """One producer for each input partition, whose transactional id is the partition's own.
 
     aiokafka's transactional offsets carry no group generation, so the group cannot fence a worker
     that has lost a partition. The next owner does, by starting a producer with the same id.
@@ -137,10 +139,10 @@ class ExactlyOnce(Lane):
     LINGER_S = 0.25
 
     def __init__(
-        self, kafka: Kafka, consumer: AIOKafkaConsumer, telemetry: Metrics, source: TopicPartition
+        self, kafka: Kafka, consumer: AIOKafkaConsumer, metrics: Metrics, source: TopicPartition
     ) -> None:
         name = f"{kafka.group_id}-{source.topic}-{source.partition}"
-        super().__init__(new_producer(kafka, transactional_id=name), consumer, telemetry)
+        super().__init__(new_producer(kafka, transactional_id=name), consumer, metrics)
         self._group_id = kafka.group_id
         self._source = source
         consumer.pause(source)
@@ -152,20 +154,20 @@ class ExactlyOnce(Lane):
             self._consumer.seek(self._source, offset)
         self._consumer.resume(self._source)
 
-    async def _publish(self, work: Work) -> None:
-        await work.outbox.commit(self._producer, _by_partition(work.offsets), self._group_id)
+    async def _publish(self, outputs: Outputs) -> None:
+        await outputs.outbox.commit(self._producer, _by_partition(outputs.offsets), self._group_id)
 
 
 def _by_partition(offsets: dict[tuple[str, int], int]) -> dict[TopicPartition, int]:
     return {TopicPartition(*source): offset for source, offset in offsets.items()}
 
 
-def lanes_for(
+def deliveries_for(
     partitions: Collection[TopicPartition],
     kafka: Kafka,
     consumer: AIOKafkaConsumer,
-    telemetry: Metrics,
-) -> dict[tuple[str, int], Lane]:
+    metrics: Metrics,
+) -> dict[tuple[str, int], Delivery]:
     if kafka.guarantee == "exactly_once":
-        return {source: ExactlyOnce(kafka, consumer, telemetry, source) for source in partitions}
-    return dict.fromkeys(partitions, AtLeastOnce(kafka, consumer, telemetry)) if partitions else {}
+        return {source: ExactlyOnce(kafka, consumer, metrics, source) for source in partitions}
+    return dict.fromkeys(partitions, AtLeastOnce(kafka, consumer, metrics)) if partitions else {}

@@ -28,7 +28,7 @@ class Destinations:
         self._reserved = {*topics.names, reserved}
         self._patterns = topics.reply_patterns
         self.known: dict[str, Destination] = {}
-        self._barred: dict[str, tuple[float, str]] = {}
+        self._unusable: dict[str, tuple[float, str]] = {}  # until when, and why
 
     async def refresh(self, cluster: Cluster) -> None:
         found = await verify_topics(cluster, self._topics)
@@ -39,7 +39,7 @@ class Destinations:
         for topic in found.values():
             self._remember(topic)
         now = time.monotonic()
-        self._barred = {name: bar for name, bar in self._barred.items() if bar[0] > now}
+        self._unusable = {name: mark for name, mark in self._unusable.items() if mark[0] > now}
 
     def _remember(self, topic: Topic) -> None:
         destination = self.known.setdefault(topic.name, Destination(topic))
@@ -57,12 +57,12 @@ class Destinations:
         elif name in self._reserved:
             return False
         else:
-            self._bar(name, _REFUSING_FOR_S, "the topic refuses the worker's records")
+            self._mark_unusable(name, _REFUSING_FOR_S, "the topic refuses the worker's records")
         return True
 
-    def _bar(self, name: str, seconds: float, why: str) -> None:
+    def _mark_unusable(self, name: str, seconds: float, why: str) -> None:
         self.known.pop(name, None)
-        self._barred[name] = (time.monotonic() + seconds, why)
+        self._unusable[name] = (time.monotonic() + seconds, why)
 
     async def reply_address(self, record: ConsumerRecord, cluster: Cluster) -> ReplyAddress | None:
         """None for a record that asks for no reply."""
@@ -70,8 +70,8 @@ class Destinations:
         if not headers.get(REPLY_TOPIC):
             return None
         name = headers[REPLY_TOPIC].decode(errors="replace")
-        is_familiar = name in self.known and name not in self._reserved
-        if not is_familiar and (problem := await self._look_up(name, cluster)):
+        is_known = name in self.known and name not in self._reserved
+        if not is_known and (problem := await self._look_up(name, cluster)):
             return f"{REPLY_TOPIC}: {problem}"
         destination = self.known[name]
         if not (wanted := headers.get(REPLY_PARTITION)):
@@ -90,9 +90,9 @@ class Destinations:
             return f"{name} is not for replies"
         if not any(fnmatchcase(name, pattern) for pattern in self._patterns):
             return f"{name} does not match topics.reply_to"
-        if name not in self._barred or self._barred[name][0] < time.monotonic():
+        if name not in self._unusable or self._unusable[name][0] < time.monotonic():
             if found := await cluster.describe([name]):
                 self._remember(found[name])
                 return None
-            self._bar(name, _MISSING_FOR_S, "no such topic")
-        return f"{name}: {self._barred[name][1]}"
+            self._mark_unusable(name, _MISSING_FOR_S, "no such topic")
+        return f"{name}: {self._unusable[name][1]}"

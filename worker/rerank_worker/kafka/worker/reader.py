@@ -2,46 +2,25 @@
 
 import time
 from collections import Counter, deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
 from rerank_worker.config.kafka import Kafka
-from rerank_worker.kafka.client import (
-    batches,  # noqa: F401 (each changes aiokafka)
-    frames,  # noqa: F401 (each changes aiokafka)
-)
-from rerank_worker.kafka.client.security import client_options
+from rerank_worker.kafka.client.consumer import FETCH_WAIT_MS, new_consumer
 
-FETCH_BYTES = 4 * 2**20
 QUEUE_BYTES = 4 * 2**20
 # A queued record's own cost, which bounds a queue of tiny or empty values.
 _RECORD_BYTES = 500
 # Fetched batches stay compressed until their records are taken, so take few at a time.
 _RECORDS_PER_TAKE = 32
-# A broker serves one fetch at a time, so this is also how long idle partitions hold up busy ones.
-_WAIT_MS = 100
-
-
-def new_consumer(kafka: Kafka, **options: Any) -> AIOKafkaConsumer:
-    """A consumer that loses nothing: it starts at the beginning, and commits only when told to."""
-    return AIOKafkaConsumer(
-        **client_options(kafka),
-        enable_auto_commit=False,
-        auto_offset_reset="earliest",
-        isolation_level="read_committed",
-        fetch_max_wait_ms=_WAIT_MS,
-        fetch_max_bytes=FETCH_BYTES,
-        max_partition_fetch_bytes=FETCH_BYTES,
-        **options,
-    )
 
 
 def rebalance_timeout_ms(kafka: Kafka) -> int:
     return max(kafka.session_timeout_ms, 30_000)
 
 
-class Progress(NamedTuple):
+class PartitionProgress(NamedTuple):
     position: int  # the offset after the last record taken from the consumer
     queued: int
     end: int
@@ -68,12 +47,12 @@ class Reader:
     async def fill(self) -> None:
         """Top the queue up. Only an empty queue waits, and briefly unless the group rebalances."""
         while self._queued_bytes < QUEUE_BYTES:
-            wait_ms = 0 if self.queue else _WAIT_MS
+            wait_ms = 0 if self.queue else FETCH_WAIT_MS
             taken = await self.consumer.getmany(timeout_ms=wait_ms, max_records=_RECORDS_PER_TAKE)
             count = 0
             for records in taken.values():
                 self.queue += records
-                self._queued_bytes += sum(map(_weight, records))
+                self._queued_bytes += sum(map(_memory_of, records))
                 count += len(records)
             if count < _RECORDS_PER_TAKE:
                 return
@@ -83,7 +62,7 @@ class Reader:
         size = 0
         while self.queue and len(records) < most_records and size < enough_bytes:
             records.append(self.queue.popleft())
-            size += _weight(records[-1])
+            size += _memory_of(records[-1])
         self._queued_bytes -= size
         return records
 
@@ -91,13 +70,13 @@ class Reader:
         self.queue.clear()
         self._queued_bytes = 0
 
-    async def progress(self) -> dict[TopicPartition, Progress]:
+    async def progress(self) -> dict[TopicPartition, PartitionProgress]:
         """How far each partition has been read, of those that have had a fetch."""
         consumer = self.consumer
         queued = Counter((record.topic, record.partition) for record in self.queue)
         ends = {source: consumer.last_stable_offset(source) for source in consumer.assignment()}
         return {
-            source: Progress(await consumer.position(source), queued[source], end)
+            source: PartitionProgress(await consumer.position(source), queued[source], end)
             for source, end in ends.items()
             if end is not None
         }
@@ -110,7 +89,7 @@ class Reader:
         return time.time() - max(float(each or 0) for each in times) / 1000
 
 
-def _weight(record: ConsumerRecord) -> int:
+def _memory_of(record: ConsumerRecord) -> int:
     size: int = _RECORD_BYTES + record.serialized_key_size + record.serialized_value_size
     for name, value in record.headers:
         size += len(name) + len(value or b"")

@@ -1,4 +1,4 @@
-"""One stay in the consumer group: read, rerank, route, until told to stop or something fails."""
+"""One spell in the consumer group: read, rerank, route, until told to stop or something fails."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 
 from rerank_worker.config import Settings
 from rerank_worker.kafka.client.cluster import Cluster
-from rerank_worker.kafka.worker.delivery import Lane, lanes_for
+from rerank_worker.kafka.worker.delivery import Delivery, deliveries_for
 from rerank_worker.kafka.worker.destinations import Destinations
 from rerank_worker.kafka.worker.reader import Reader
 from rerank_worker.kafka.worker.router import Router
@@ -39,7 +39,7 @@ class Worker:
     settings: Settings
     handler: Handler
     destinations: Destinations
-    telemetry: Metrics
+    metrics: Metrics
     health: Health
 
 
@@ -52,8 +52,8 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         self._watchdog = Watchdog(cluster, worker.destinations, self._reader, worker.health)
         self._max_age_ms = worker.settings.input.max_age_ms or math.inf
         self._tasks = asyncio.TaskGroup()
-        self._lanes: dict[tuple[str, int], Lane] = {}
-        self._running: dict[Lane, asyncio.Task[None]] = {}
+        self._deliveries: dict[tuple[str, int], Delivery] = {}
+        self._running: dict[Delivery, asyncio.Task[None]] = {}
         self._positions: dict[TopicPartition, int] = {}
         self._leaving = False
 
@@ -90,7 +90,7 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._review_progress()
 
     async def _serve_slice(self) -> None:
-        handler, route, lanes = self._worker.handler, self._router.route, self._lanes
+        handler, route, deliveries = self._worker.handler, self._router.route, self._deliveries
         records = self._reader.take(BATCH_EVENTS, BATCH_BYTES)
         now = time.time()
         for record in records:
@@ -108,12 +108,12 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
             reply = None
             if record.headers:
                 reply = await self._worker.destinations.reply_address(record, self._cluster)
-            if self._lanes is not lanes:
+            if self._deliveries is not deliveries:
                 return  # revoked meanwhile: the partitions' next owners serve these records
             source = record.topic, record.partition
-            work = lanes[source].work
-            work.events.append(route(record, outcome, reply, age_ms, work.outbox))
-            work.offsets[source] = record.offset + 1
+            pending = deliveries[source].pending
+            pending.events.append(route(record, outcome, reply, age_ms, pending.outbox))
+            pending.offsets[source] = record.offset + 1
 
     async def _on_thread(self, handle: Callable[[], Outcome]) -> Outcome:
         # If it takes long, the lists that are ready do not wait for it.
@@ -126,44 +126,46 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _send_what_is_due(self) -> None:
         if self._reader.queue:
             now = time.monotonic()
-            for lane in self._running:
-                if now - lane.flushed_at > lane.LINGER_S:
-                    lane.flush()
+            for delivery in self._running:
+                if now - delivery.flushed_at > delivery.LINGER_S:
+                    delivery.flush()
             await asyncio.sleep(0)
         else:
             self._flush_all()
-        while sum(lane.size for lane in self._running) > MAX_UNSENT_BYTES:
+        while sum(delivery.size for delivery in self._running) > MAX_UNSENT_BYTES:
             self._flush_all()
             await asyncio.sleep(SLICE_S)
 
     def _flush_all(self) -> None:
-        for lane in self._running:
-            lane.flush()
+        for delivery in self._running:
+            delivery.flush()
 
     async def _review_progress(self) -> None:
         """Report lag, and commit past trailing offsets that hold no record to serve."""
-        lanes = self._lanes
+        deliveries = self._deliveries
         partitions = await self._reader.progress()
-        if lanes is not self._lanes:
+        if deliveries is not self._deliveries:
             return
-        self._worker.telemetry.lag = {source: each.lag for source, each in partitions.items()}
+        self._worker.metrics.lag = {source: each.lag for source, each in partitions.items()}
         for source, (position, queued, _) in partitions.items():
-            if source in lanes and not queued and position != self._positions.get(source):
-                lanes[source].work.offsets[source] = self._positions[source] = position
+            if source in deliveries and not queued and position != self._positions.get(source):
+                deliveries[source].pending.offsets[source] = self._positions[source] = position
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         if self._leaving:
             return
         worker, consumer = self._worker, self._reader.consumer
         try:
-            self._lanes = lanes_for(assigned, worker.settings.kafka, consumer, worker.telemetry)
+            self._deliveries = deliveries_for(
+                assigned, worker.settings.kafka, consumer, worker.metrics
+            )
         except Exception as error:  # aiokafka would swallow it
             self._tasks.create_task(_fail(error))
             return
-        for lane in set(self._lanes.values()):
-            self._running[lane] = self._tasks.create_task(lane.run())
+        for delivery in set(self._deliveries.values()):
+            self._running[delivery] = self._tasks.create_task(delivery.run())
         self._watchdog.rebalanced()
-        worker.telemetry.rebalances += 1
+        worker.metrics.rebalances.inc()
         worker.health.joined = True
         log.info("partitions assigned", partitions=[f"{t}:{p}" for t, p in sorted(assigned)])
 
@@ -173,9 +175,9 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _release_partitions(self) -> None:
         """Drop the records not yet begun; send and commit the rest."""
         self._reader.clear()
-        self._lanes, self._positions, self._worker.telemetry.lag = {}, {}, {}
-        for lane in self._running:
-            lane.close()
+        self._deliveries, self._positions, self._worker.metrics.lag = {}, {}, {}
+        for delivery in self._running:
+            delivery.close()
         if self._running:
             await asyncio.wait(self._running.values())
         self._running.clear()

@@ -8,7 +8,7 @@ import structlog
 
 from rerank_worker.kafka.client.cluster import Cluster
 from rerank_worker.kafka.client.errors import Interruption
-from rerank_worker.kafka.worker.delivery import Lane
+from rerank_worker.kafka.worker.delivery import Delivery
 from rerank_worker.kafka.worker.destinations import Destinations
 from rerank_worker.kafka.worker.reader import Reader
 from rerank_worker.observability.health import Health
@@ -34,17 +34,19 @@ class Watchdog:
     def rebalanced(self) -> None:
         self._fetching_at = time.monotonic()
 
-    async def run(self, lanes: Collection[Lane]) -> None:
+    async def run(self, deliveries: Collection[Delivery]) -> None:
         while True:
             await asyncio.sleep(_TICK_S)
             now = time.monotonic()
             slow = [
-                each for each in lanes if each.in_flight.offsets and now - each.flushed_at > _TICK_S
+                each
+                for each in deliveries
+                if each.in_flight.offsets and now - each.flushed_at > _TICK_S
             ]
             if slow or now - self._refreshed_at > REFRESH_INTERVAL_S:
                 await self._refresh()
-            for lane in slow:
-                self._check_topics_exist(lane)
+            for delivery in slow:
+                self._check_topics_exist(delivery)
             self._check_loop()
 
     async def _refresh(self) -> None:
@@ -59,8 +61,8 @@ class Watchdog:
             self._health.connected = True
             self._refreshed_at = time.monotonic()
 
-    def _check_topics_exist(self, lane: Lane) -> None:
-        for destination, _ in lane.in_flight.outbox.rows:
+    def _check_topics_exist(self, delivery: Delivery) -> None:
+        for destination, _ in delivery.in_flight.outbox.rows:
             if destination.topic.name not in self._destinations.known:
                 raise Interruption(f"{destination.topic.name} was deleted with replies on the way")
 
