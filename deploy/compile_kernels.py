@@ -1,7 +1,7 @@
 """Compiles every kernel that any settings can reach, so that the image never has to."""
 
 from rerank_worker.config import Settings
-from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.service.handler import Handler
 
 WHERE = {"brand": "a"}
@@ -18,9 +18,9 @@ EVERY_FEATURE = {
         {"type": "exclude", "where": {"brand": "c"}},
     ],
 }
-PROFILES = {name: {"strategy": name} for name in STRATEGIES} | {
-    "budget": {"strategy": "budget", "budget": 0},
-    "every_feature": EVERY_FEATURE,
+PROFILES = {"every_feature": EVERY_FEATURE} | {
+    name: {"strategy": name, **strategy.options.required_examples()}
+    for name, strategy in STRATEGIES.items()
 }
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from rerank_worker.demo.samples import sample_events
-from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.broker import free_ports
 from rerank_worker.testing.process import wait_for

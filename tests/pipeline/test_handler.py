@@ -1,7 +1,7 @@
 import orjson
 
 from rerank_worker.config import Settings
-from rerank_worker.pipeline import request as job
+from rerank_worker.pipeline import request
 from rerank_worker.service.handler import Handler
 
 
@@ -11,9 +11,9 @@ def event(request_id, count=3, **fields):
 
 
 def test_a_fault_in_any_phase_leaves_its_neighbours_served(monkeypatch):
-    run = job.Request.run
+    run = request.Request.run
     monkeypatch.setattr(
-        job.Request, "run", lambda self: 1 / 0 if self.event.request_id == "bug" else run(self)
+        request.Request, "run", lambda self: 1 / 0 if self.event.request_id == "bug" else run(self)
     )
     deep = event("deep")[:-1] + b',"context":' + b"[" * 300 + b"]" * 300 + b"}"
     values = [event("a"), b"{", None, event("p", profile="x"), event("bug"), deep, event("z", 5)]

@@ -1,39 +1,54 @@
 """Random events and profiles, drawn from small pools so that ties and overlaps are common."""
 
+from typing import Literal, get_args, get_origin
+
 from hypothesis import strategies as st
 
+from rerank_worker.ranking.strategies import STRATEGIES
 from tests.pipeline.serving import event_of
 
 # Hypothesis steers and shrinks the first kind of generator; the second spreads more evenly.
 RANDOMS = st.randoms(use_true_random=False) | st.randoms(use_true_random=True)
 
-# Each strategy with every choice of method that it offers.
-GREEDY = {
-    name: {"strategy": name}
-    for name in (
-        *("relevance", "novelty", "two_phase", "heap", "decay", "calibrated"),
-        *("mmr", "msd", "dpp", "ssd", "cover"),
-    )
-} | {
-    "novelty-any": {"strategy": "novelty", "novelty": "any"},
-    "heap-threshold": {"strategy": "heap", "threshold": 0.317},
-    "dpp-additive": {"strategy": "dpp", "kernel": "additive"},
-}
-WHOLE_SET = {
-    "budget": {"strategy": "budget", "budget": 1.1},
-    "dpp_sample": {"strategy": "dpp_sample"},
-}
+
+def variants(name):
+    """A strategy as it comes, and with each option that chooses another method."""
+    options = STRATEGIES[name].options
+    plain = {"strategy": name, **options.required_examples()}
+    yield name, plain
+    for option, field in options.model_fields.items():
+        if get_origin(field.annotation) is Literal:
+            others = [value for value in get_args(field.annotation) if value != field.default]
+            yield from ((f"{name}-{value}", plain | {option: value}) for value in others)
+        elif field.default is None and field.examples:
+            yield f"{name}-{option}", plain | {option: field.examples[0]}
+
+
+def lacking(option):
+    return {name for name, each in STRATEGIES.items() if option not in each.options.model_fields}
+
+
+GREEDY, WHOLE_SET = {}, {}
+for name, strategy in STRATEGIES.items():
+    (WHOLE_SET if strategy.picks_a_set else GREEDY).update(variants(name))
 PIPELINES = {"stages": {"stages": [{"strategy": "mmr", "keep": 7}, {"strategy": "dpp"}]}}
 EVERY = GREEDY | WHOLE_SET | PIPELINES
 
-BY_CATEGORY = {"novelty", "two_phase", "heap", "decay", "calibrated"}
-WITHOUT_DIVERSITY = {"relevance", "two_phase", "decay", "budget"}
+BY_CATEGORY = STRATEGIES.keys() - lacking("field")
+BY_SIMILARITY = [
+    name
+    for name, made in (GREEDY | WHOLE_SET).items()
+    if STRATEGIES[made["strategy"]].reads == "similarity"
+]
+WITHOUT_DIVERSITY, WITHOUT_WINDOW = lacking("diversity"), lacking("window")
+WITHOUT_CONSTRAINTS = {name for name, each in STRATEGIES.items() if not each.keeps_constraints}
 OPTIONS = {
-    "heap": {"penalty": [0.13, 0.83]},
-    "decay": {"decay": [0.3, 0.9], "floor": [0, 0.6]},
-    "dpp": {"ridge": [0.05, 0.3]},
-    "ssd": {"ridge": [0.05, 0.3]},
-    "dpp_sample": {"seed": [1, 2]},
+    name: {
+        option: field.examples
+        for option, field in strategy.options.model_fields.items()
+        if field.examples and field.default is not None
+    }
+    for name, strategy in STRATEGIES.items()
 }
 BLENDS = [
     {"categories": 1},
@@ -114,7 +129,7 @@ def profile(rng, name, *, window=False):
         made["field"] = rng.choice(["categories", "categories", "author", "tags"])
     elif strategy != "relevance" and not one_in(rng, 3):
         made["similarity"] = rng.choice(BLENDS)
-    if window and name in GREEDY and strategy != "relevance":
+    if window and name in GREEDY and strategy not in WITHOUT_WINDOW:
         made["window"] = rng.randint(2, 4)
     return made
 

@@ -33,7 +33,7 @@ def test_windows_and_history(name, rng):
     assert_matches_reference(event, profile | {"history_window": rng.choice([20, 2, 1, 0])})
 
 
-@pytest.mark.parametrize("name", ["mmr", "msd", "dpp", "dpp-additive", "ssd", "cover"])
+@pytest.mark.parametrize("name", [name for name in generate.BY_SIMILARITY if name in GREEDY])
 @quick
 @given(rng=RANDOMS)
 def test_given_matrix(name, rng):

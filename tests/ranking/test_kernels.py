@@ -7,22 +7,22 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rerank_worker import diversify
 from rerank_worker.config import Settings
 from rerank_worker.ranking.bitsets import bitsets_of
-from rerank_worker.ranking.greedy import select
+from rerank_worker.ranking.candidates import tidy
 from rerank_worker.ranking.metrics import measure
-from rerank_worker.ranking.native import scanner as cells
+from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.interner import identify
 from rerank_worker.ranking.native.sorting import descending
-from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.ranking.similarity import assemble_features
+from rerank_worker.ranking.strategies import STRATEGIES
+from rerank_worker.ranking.vectors import NO_VECTORS
 from rerank_worker.service.handler import Handler
 
 RULES = [
@@ -40,8 +40,8 @@ EXTRAS = [{}, {"history": [1, {"id": 9}], "diversity": 1}, {"similarity": np.eye
 
 
 def profiles(strategy):
-    plain = {"strategy": strategy} | ({"budget": 0.1} if strategy == "budget" else {})
-    rules = RULES[2:] if strategy == "dpp_sample" else RULES
+    plain = {"strategy": strategy} | STRATEGIES[strategy].options.required_examples()
+    rules = RULES if STRATEGIES[strategy].keeps_constraints else RULES[2:]
     return {
         "default": plain,
         "ruled": plain | {"rules": rules, "normalize": "rank", "min_relevance": 1},
@@ -63,24 +63,11 @@ def compilations():
     return sum(len(kernel.signatures) for kernel in kernels)
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-def test_hot_kernels_are_given_only_the_types_that_they_were_compiled_for(strategy):
-    given_types = set()
-
-    def watch(frame, event, _):
-        if event == "call" and frame.f_code is select.__code__:
-            given_types.add(tuple(map(numba.typeof, frame.f_locals["args"])))
-
-    sys.setprofile(watch)
-    try:
-        serve_variety(Handler(Settings.model_validate({"profiles": profiles(strategy)})))
-        options = profiles(strategy)["default"]
-        strided = np.arange(32.0).reshape(4, 8)[:, ::2]
-        diversify(strided[:, 0], np.int32(2), embeddings=strided.T, diversity=1, **options)
-        diversify([1, 2], 2, similarity=np.eye(2, dtype=np.float32), diversity=0, **options)
-    finally:
-        sys.setprofile(None)
-    assert given_types == {kernel.signature for kernel in (select, measure, bitsets_of)}
+def test_an_array_of_another_type_is_not_misread():
+    sets = bitsets_of(scanner.write([["x", "y"]]))
+    features = assemble_features(2, sets, np.ones(1), NO_VECTORS, 0.0, None)
+    candidates = tidy(np.array([2.0, 1.0]), -1e9)[0]._replace(relevance=np.array([4, 1], np.int64))
+    assert measure(features, candidates, np.array([1])).relevance_kept == 1 / 4
 
 
 def warm_up_then_serve(strategy, catalog):
@@ -108,7 +95,7 @@ def test_nothing_is_compiled_after_warming_up(catalog):
 
 def test_kernels_work_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "a-file").touch()
-    code = "import numpy as n, rerank_worker.ranking.native.sorting as s; print(s.descending(n.arange(3.)))"
+    code = "from rerank_worker.ranking.native.sorting import *; print(descending(np.arange(3.)))"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "a-file")}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
     assert (done.stdout.strip(), done.stderr) == (b"[2 1 0]", b"")
@@ -130,4 +117,4 @@ AWKWARD = st.text('ab"\\,[]n\0é😀', max_size=20) | st.integers(-2, 2) | st.sa
 def test_values_share_a_code_only_if_they_are_spelt_alike(values):
     codes = {}
     expected = [codes.setdefault(str(value), len(codes)) for value in values]
-    assert identify(cells.write([values])).tolist() == expected
+    assert identify(scanner.write([values])).tolist() == expected

@@ -1,4 +1,4 @@
-"""What holds for every strategy and pipeline. A new one joins by a line in `generate.EVERY`."""
+"""What holds for every strategy and pipeline. A new strategy joins by being registered."""
 
 import random
 
@@ -22,7 +22,7 @@ def any_case(rng, name):
 
 
 def any_rules(rng, name):
-    if name == "dpp_sample":
+    if name in generate.WITHOUT_CONSTRAINTS:
         return generate.rules(rng, ("boost", "exclude"))
     return generate.rules(rng, most=4)
 
@@ -154,7 +154,7 @@ def test_a_matrix_far_from_positive_definite_still_fills_a_long_list(name, windo
     assert len(set(serve(event_of(candidates, k=120, similarity=matrix), profile).ids)) == 120
 
 
-@pytest.mark.parametrize("name", ["mmr", "msd", "dpp", "ssd", "cover", "budget", "dpp_sample"])
+@pytest.mark.parametrize("name", generate.BY_SIMILARITY)
 @pytest.mark.parametrize("blank", [{}, {"embedding": [0, 0]}, {"categories": []}])
 @pytest.mark.parametrize("place", range(5))
 def test_an_item_without_features_is_neither_lifted_nor_buried(name, blank, place):

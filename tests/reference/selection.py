@@ -52,7 +52,7 @@ def greedy(strategy, pool, k):
 
 def choose(strategy, allowed, picks):
     problem = strategy.problem
-    if strategy.is_blind():
+    if strategy.has_no_features():
         return allowed[0]
     if strategy.name in BY_SIMILARITY and strategy.diversity:
         featureless = [item for item in allowed if not problem.has_features(item)]

@@ -3,7 +3,13 @@
 import math
 from collections import Counter
 
-BY_SIMILARITY = {"mmr", "msd", "dpp", "ssd", "cover"}
+BY_SIMILARITY = set()
+
+
+def by_similarity(method):
+    """Marks a strategy that compares items by similarity. The others read one field."""
+    BY_SIMILARITY.add(method.__name__)
+    return method
 
 
 class Strategy:
@@ -18,7 +24,7 @@ class Strategy:
     def value(self, item, picks):
         return getattr(self, self.name)(item, picks)
 
-    def is_blind(self):
+    def has_no_features(self):
         """Whether no candidate has anything that this strategy tells items apart by."""
         if self.name in BY_SIMILARITY:
             return not any(map(self.problem.has_features, self.problem.items))
@@ -69,19 +75,23 @@ class Strategy:
                 mass[category] += weight(item) / len(item.values(self.field))
         return +mass
 
+    @by_similarity
     def mmr(self, item, picks):
         closest = max((self.problem.sim_plus(item, pick) for pick in picks), default=0)
         return self.blend(item, 1 - closest)
 
+    @by_similarity
     def msd(self, item, picks):
         distances = [1 - self.problem.sim(item, pick) for pick in picks]
         return self.blend(item, sum(distances) / max(len(picks), 1))
 
+    @by_similarity
     def dpp(self, item, picks):
         if self.options.get("kernel") == "additive":
             return self.residual([*picks, item], self.additive_kernel)
         return self.blend(item, math.log(self.residual([*picks, item], self.ridge_kernel)))
 
+    @by_similarity
     def ssd(self, item, picks):
         return self.blend(item, math.sqrt(self.residual([*picks, item], self.ridge_kernel)))
 
@@ -103,6 +113,7 @@ class Strategy:
             ]
         return max(self.ridge, matrix[0][0])  # in this order, NaN from an overflow loses
 
+    @by_similarity
     def cover(self, item, picks):
         largest = max(self.added_cover(other, []) for other in self.problem.items)
         return self.blend(item, self.added_cover(item, picks) / largest)

@@ -9,19 +9,18 @@ from numpy.typing import ArrayLike
 from pydantic import TypeAdapter, ValidationError
 
 from rerank_schemas.categories import CategoriesColumn
+from rerank_worker.config.strategy import StrategyConfig
 from rerank_worker.errors import InputError, describe
 from rerank_worker.ranking.bitsets import NO_SETS, Bitsets, bitsets_of
 from rerank_worker.ranking.candidates import MASK_BELOW, tidy
-from rerank_worker.ranking.choice import Choice
-from rerank_worker.ranking.native import scanner as cells
+from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.options import Options
+from rerank_worker.ranking.options import WithDiversity
 from rerank_worker.ranking.relevance import Normalization, non_negative, normalized
-from rerank_worker.ranking.similarity import NO_MATRIX, NO_WEIGHTS, Features, checked_matrix
-from rerank_worker.ranking.stages import Ranker
-from rerank_worker.ranking.strategies import dpp_sample
-from rerank_worker.ranking.strategies.registry import STRATEGIES
-from rerank_worker.ranking.strategy import Problem
+from rerank_worker.ranking.similarity import assemble_features, checked_matrix
+from rerank_worker.ranking.stages import Stage
+from rerank_worker.ranking.strategies import STRATEGIES, dpp_sample
+from rerank_worker.ranking.strategy import RankingInput
 from rerank_worker.ranking.vectors import NO_VECTORS, NotFiniteError, inverse_norms
 
 _categories: TypeAdapter[list[Any]] = TypeAdapter(CategoriesColumn)
@@ -50,16 +49,16 @@ def diversify(
     Raises `InputError`, a `ValueError` that names the argument.
     """
     try:
-        chooser = _chooser(strategy, diversity, **options)
+        stage = _stage(strategy, diversity, **options)
     except TypeError:
         raise InputError("strategy, diversity and options must be plain values") from None
     if not isinstance(k, int | np.integer) or isinstance(k, bool) or k < 0:
         raise InputError("k: not a whole number of 0 or more")
-    problem = _problem(scores, k, categories, embeddings, similarity, normalize, mask_below)
-    if chooser.strategy.weighs_by_relevance:
-        relevance = non_negative(problem.pool.relevance, problem.pool.order)
-        problem = problem._replace(pool=problem.pool._replace(relevance=relevance))
-    return chooser.choose(problem).rows
+    given = _ranking_input(scores, k, categories, embeddings, similarity, normalize, mask_below)
+    if stage.strategy.multiplies_relevance:
+        relevance = non_negative(given.candidates.relevance, given.candidates.order)
+        given = given._replace(candidates=given.candidates._replace(relevance=relevance))
+    return stage.select(given).rows
 
 
 def dpp_probability(
@@ -73,30 +72,31 @@ def dpp_probability(
     ridge: float = 0.01,
 ) -> float:
     """det(L_Y) / det(L + I) for the positions `chosen`, under the kernel of `dpp_sample`."""
-    options = _chooser("dpp_sample", diversity, ridge=ridge).options
-    problem = _problem(scores, 0, categories, embeddings, similarity, normalize, MASK_BELOW)
+    options: Any = _stage("dpp_sample", diversity, ridge=ridge).options
+    given = _ranking_input(scores, 0, categories, embeddings, similarity, normalize, MASK_BELOW)
     rows = _array(chosen, np.float64, 1, "chosen")
-    if np.isin(problem.pool.order, rows).sum() != len(rows):
+    if np.isin(given.candidates.order, rows).sum() != len(rows):
         raise InputError("chosen: not distinct positions of scores")
     if not options.diversity:
         raise InputError("diversity: must be above 0, where nothing is left to chance")
-    return dpp_sample.probability(problem, options, rows)
+    return dpp_sample.probability(given, options, rows)
 
 
 @lru_cache(maxsize=256)
-def _chooser(strategy: str, diversity: float, **options: Any) -> Ranker:
+def _stage(strategy: str, diversity: float, **options: Any) -> Stage:
     try:
-        Options(diversity=diversity)
-        if strategy in STRATEGIES and "diversity" in STRATEGIES[strategy].options:
+        WithDiversity(diversity=diversity)
+        if strategy in STRATEGIES and issubclass(STRATEGIES[strategy].options, WithDiversity):
             options["diversity"] = diversity
         if "field" in options:
             raise InputError("field: pass that field's values as categories")
-        return Ranker(Choice(strategy=strategy, **options))
+        checked = StrategyConfig(strategy=strategy, **options).options
+        return Stage(STRATEGIES[strategy], checked)
     except ValidationError as error:
         raise InputError(describe(error)) from None
 
 
-def _problem(
+def _ranking_input(
     scores: ArrayLike,
     k: int,
     categories: Sequence[Any] | Array | None,
@@ -104,16 +104,16 @@ def _problem(
     similarity: ArrayLike | None,
     normalize: Normalization,
     mask_below: float,
-) -> Problem:
+) -> RankingInput:
     values = _array(scores, np.float64, 1, "scores")
     count = len(values)
-    pool, (_, missing, masked) = tidy(values, float(mask_below))
+    candidates, (_, missing, masked) = tidy(values, float(mask_below))
     if (missing or masked) and not np.isfinite(values).all():
         raise InputError(f"scores[{np.isfinite(values).argmin()}]: not a finite number")
     if normalize != "minmax":
         if normalize not in _NORMALIZATIONS:
             raise InputError(f"normalize: not one of {', '.join(_NORMALIZATIONS)}")
-        pool = pool._replace(relevance=normalized(values, pool.order, normalize))
+        candidates = candidates._replace(relevance=normalized(values, candidates.order, normalize))
 
     sets = NO_SETS if categories is None else _sets(categories, count)
     vectors, scales = NO_VECTORS
@@ -124,15 +124,11 @@ def _problem(
             raise InputError(f"embeddings[{error.row}]: {error}") from None
         if len(vectors) != count:
             raise InputError(f"embeddings: {len(vectors)} rows for {count} scores")
-    if similarity is None:
-        weights = _ONE_FIELD if sets.width else NO_WEIGHTS
-        features = Features(
-            count, sets, weights, vectors, scales, float(len(scales) > 0), NO_MATRIX, 0.0
-        )
-    else:
+    matrix = None
+    if similarity is not None:
         matrix = checked_matrix(_array(similarity, np.float64, 2, "similarity"), count)
-        features = Features(count, sets, NO_WEIGHTS, vectors, scales, 0.0, matrix, 1.0)
-    return Problem(features, pool, min(int(k), count))
+    features = assemble_features(count, sets, _ONE_FIELD, (vectors, scales), 1.0, matrix)
+    return RankingInput(features, candidates, min(int(k), count))
 
 
 def _array(given: ArrayLike, dtype: type, dimensions: int, name: str) -> Array:
@@ -160,6 +156,6 @@ def _sets(categories: Sequence[Any] | Array, count: int) -> Bitsets:
     ):
         raise InputError(f"categories: needs one entry for each of the {count} scores")
     try:
-        return bitsets_of(cells.write([_categories.validate_python(categories)]))
+        return bitsets_of(scanner.write([_categories.validate_python(categories)]))
     except ValidationError as error:
         raise InputError(describe(error, lambda fault: ("categories", *fault["loc"]))) from None

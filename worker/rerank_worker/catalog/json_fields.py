@@ -10,10 +10,10 @@ from rerank_worker.errors import FieldError
 from rerank_worker.formats.columns import Columns
 from rerank_worker.ranking.native.jit import Array
 
-_NOTED = ("text", "objectives", "payload")
+_NAMES = ("text", "objectives", "payload")
 
 
-class Notes:
+class JsonFields:
     def __init__(self) -> None:
         self.names = frozenset[str]()  # the fields that any item has had
         self.text = bytearray()  # only ever appended to, so a look-up may read it unlocked
@@ -22,15 +22,15 @@ class Notes:
     def bytes_of(self, rows: Array) -> int:
         return int(np.diff(self.spans[rows]).sum())
 
-    def put(self, rows: Array, items: Columns, notes: list[bytes], length: int) -> None:
-        if notes and not self.names:
+    def put(self, rows: Array, items: Columns, objects: list[bytes], length: int) -> None:
+        if objects and not self.names:
             self.spans = np.zeros((length, 2), np.int64)
-        self.names = self.names.union(items.keys() & _NOTED)
+        self.names = self.names.union(items.keys() & _NAMES)
         grow(self.spans, length)
-        if notes:
-            ends = len(self.text) + np.cumsum([0, *map(len, notes)])
+        if objects:
+            ends = len(self.text) + np.cumsum([0, *map(len, objects)])
             self.spans[rows] = np.column_stack((ends[:-1], ends[1:]))
-            self.text += b"".join(notes)
+            self.text += b"".join(objects)
         else:
             self.spans[rows] = 0
 
@@ -46,18 +46,18 @@ class Notes:
         self.spans[:, 0] = self.spans[:, 1] - sizes
 
 
-def notes_of(items: Columns) -> list[bytes]:
-    """Each item's notes, or an empty list if these items have none."""
-    noted: dict[str, Any] = {name: items[name] for name in _NOTED if name in items}
-    if isinstance(by_name := noted.get("objectives"), dict):
+def json_of(items: Columns) -> list[bytes]:
+    """Each item's JSON object, or an empty list if these items have none."""
+    columns: dict[str, Any] = {name: items[name] for name in _NAMES if name in items}
+    if isinstance(by_name := columns.get("objectives"), dict):
         rows = range(len(items["id"]))
-        noted["objectives"] = [{k: v[row] for k, v in by_name.items() if v} for row in rows]
-    notes = []
-    for row, values in enumerate(zip(*noted.values(), strict=True)):
-        given = {name: v for name, v in zip(noted, values, strict=True) if v is not None}
+        columns["objectives"] = [{k: v[row] for k, v in by_name.items() if v} for row in rows]
+    objects = []
+    for row, values in enumerate(zip(*columns.values(), strict=True)):
+        given = {name: v for name, v in zip(columns, values, strict=True) if v is not None}
         try:
             # Written as deep as it will lie in a result, so that no event fails for its sake.
-            notes.append(orjson.dumps([[given]])[2:-2] if given else b"")
+            objects.append(orjson.dumps([[given]])[2:-2] if given else b"")
         except orjson.JSONEncodeError:
             raise FieldError(("candidates", "payload", row), "nested too deeply") from None
-    return notes
+    return objects

@@ -7,35 +7,37 @@ read before it reads any, and the waits overlap.
 import numpy as np
 
 from rerank_worker.ranking.bitsets import Bitsets, pack
-from rerank_worker.ranking.native.interner import UNKNOWN, Vocabulary, encode, slot_of
+from rerank_worker.ranking.native.interner import UNKNOWN, InternTable, bucket_of, encode
 from rerank_worker.ranking.native.intrinsics import prefetch
-from rerank_worker.ranking.native.jit import Array, kernel, step
+from rerank_worker.ranking.native.jit import Array, kernel, subroutine
 from rerank_worker.ranking.native.scanner import hash_of, read, seed_of
 
 _FLOATS_IN_A_LINE = 16
 
 
 @kernel
-def find_items(ids: Vocabulary, live: Array, text: Array) -> tuple[Array, int]:
+def find_items(ids: InternTable, live: Array, text: Array) -> tuple[Array, int]:
     """The item that each id in `text` names, or UNKNOWN; and how many are unknown."""
     cells = read(text)
     items = np.empty(len(cells.begins), np.int64)
     return items, _find(ids, live, text, cells.begins, cells.ends, items)
 
 
-@step
-def _find(ids: Vocabulary, live: Array, text: Array, begins: Array, ends: Array, out: Array) -> int:
-    mask, unknown = len(ids.slots) - 1, 0
+@subroutine
+def _find(
+    ids: InternTable, live: Array, text: Array, begins: Array, ends: Array, out: Array
+) -> int:
+    mask, unknown = len(ids.buckets) - 1, 0
     for at in range(len(out)):
         out[at] = hash_of(text, begins[at], ends[at], seed_of(text)) & mask
-        prefetch(ids.slots, out[at])
-    for slot in out:
-        prefetch(ids.bounds, ids.slots[slot])
-        prefetch(live, ids.slots[slot])
-    for slot in out:
-        prefetch(ids.spelling, ids.bounds[max(ids.slots[slot], 0)])
+        prefetch(ids.buckets, out[at])
+    for bucket in out:
+        prefetch(ids.bounds, ids.buckets[bucket])
+        prefetch(live, ids.buckets[bucket])
+    for bucket in out:
+        prefetch(ids.spelling, ids.bounds[max(ids.buckets[bucket], 0)])
     for at in range(len(out)):
-        item = ids.slots[slot_of(ids, text, begins[at], ends[at], out[at])]
+        item = ids.buckets[bucket_of(ids, text, begins[at], ends[at], out[at])]
         out[at] = item if live[item] else UNKNOWN
         unknown += not live[item]
     return unknown
@@ -54,7 +56,7 @@ def gather_vectors(vectors: Array, items: Array) -> Array:
     return gathered
 
 
-@step
+@subroutine
 def _copy(source: Array, target: Array) -> None:
     for at in range(len(source)):
         target[at] = source[at]
@@ -65,14 +67,14 @@ def overlay_sets(
     text: Array,
     items: Array,
     fields: Array,
-    values: Vocabulary,
+    values: InternTable,
     spans: Array,
     codes: Array,
     local_of: Array,
 ) -> Bitsets:
     """The event's cells, with the catalog's in place of those that are null.
 
-    `fields` has the catalog's number for each of the event's fields, or -1. Catalog codes become
+    `fields` has the catalog's number for each set field, or -1. Catalog codes become
     codes of this event alone, so its bitsets are as narrow as can be. `local_of` is scratch for
     that: 1 + the local code of each catalog code, and all 0 between calls.
     """
@@ -86,7 +88,7 @@ def overlay_sets(
     return pack(starts, cells.absent, merged, width)
 
 
-@step
+@subroutine
 def _find_cells(
     absent: Array, items: Array, fields: Array, spans: Array, codes: Array, sources: Array
 ) -> int:
@@ -108,19 +110,19 @@ def _find_cells(
     return total
 
 
-@step
+@subroutine
 def _match_values(
-    own: Vocabulary, values: Vocabulary, text: Array, local_of: Array, used: Array
+    own: InternTable, values: InternTable, text: Array, local_of: Array, used: Array
 ) -> int:
     for local in range(own.size[0]):
         begin, end = own.bounds[local], own.bounds[local + 1]
         hashed = hash_of(own.spelling, begin, end, seed_of(text))
-        used[local] = values.slots[slot_of(values, own.spelling, begin, end, hashed)]
+        used[local] = values.buckets[bucket_of(values, own.spelling, begin, end, hashed)]
         local_of[used[local]] = local + 1  # UNKNOWN lands on a spare last entry
     return int(own.size[0])
 
 
-@step
+@subroutine
 def _merge(
     own_starts: Array,
     own_codes: Array,

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from rerank_worker.catalog import kernels as lookup
+from rerank_worker.catalog import kernels
 from rerank_worker.catalog.growth import grow, shrink_to
-from rerank_worker.catalog.interner import Lexicon
+from rerank_worker.catalog.interner import Interner
 from rerank_worker.formats.columns import Columns, set_field
 from rerank_worker.ranking.bitsets import Bitsets
 from rerank_worker.ranking.native.jit import Array
 
-_BYTES_OF_A_VALUE = 32  # its code, and a share of the lexicon
+_BYTES_OF_A_VALUE = 32  # its code, and a share of the interner
 
 
-class Sets:
+class SetFields:
     def __init__(self, fields: Iterable[str]) -> None:
         self._fields = [field for field in dict.fromkeys(fields) if field != "id"]
         self._numbers: dict[Sequence[str], Array] = {}  # by a profile's fields: their places here
-        self._values = Lexicon()
+        self._values = Interner()
         self._spans = np.zeros((1, len(self._fields), 2), np.int32)  # begin and size in _codes
         self._codes, self._used = np.zeros(0, np.int32), 0
         self._local_of = np.zeros(1, np.int32)
@@ -45,8 +45,8 @@ class Sets:
         if (numbers := self._numbers.get(fields)) is None:
             places = [-1 if field == "id" else self._fields.index(field) for field in fields]
             numbers = self._numbers[fields] = np.array(places)
-        return lookup.overlay_sets(
-            text, rows, numbers, self._values.vocabulary, self._spans, self._codes, self._local_of
+        return kernels.overlay_sets(
+            text, rows, numbers, self._values.table, self._spans, self._codes, self._local_of
         )
 
     def names(self, row: int, field: str) -> list[str]:

@@ -6,23 +6,23 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rerank_worker.catalog import kernels as lookup
+from rerank_worker.catalog import kernels
 from rerank_worker.catalog.growth import grow, shrink_to
-from rerank_worker.catalog.interner import Lexicon
-from rerank_worker.catalog.json_fields import Notes, notes_of
-from rerank_worker.catalog.lookup import Lookup
-from rerank_worker.catalog.set_fields import Sets
+from rerank_worker.catalog.interner import Interner
+from rerank_worker.catalog.json_fields import JsonFields, json_of
+from rerank_worker.catalog.lookup import Lookup, check_dimensions, fill_vectors
+from rerank_worker.catalog.set_fields import SetFields
 from rerank_worker.config import Settings
 from rerank_worker.errors import FieldError
-from rerank_worker.formats import columns
-from rerank_worker.formats.columns import Columns, Vectors
+from rerank_worker.formats.columns import Columns
+from rerank_worker.formats.embeddings import Vectors, embeddings
 from rerank_worker.ranking.bitsets import NO_SETS
-from rerank_worker.ranking.native import scanner as cells
+from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.interner import UNKNOWN
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.vectors import NotFiniteError, inverse_norms
 
-_BYTES_OF_A_ROW = 64  # besides its vector, values and notes
+_BYTES_OF_A_ROW = 64  # besides its vector, sets and JSON
 _WASTED_SHARE, _WASTED_BYTES = 1 / 8, 2**20  # both are allowed before compacting
 
 
@@ -38,11 +38,11 @@ class Catalog:
         self.size = 0  # in items
         self._limits, self._lock = settings.limits, threading.Lock()
         self._batch_limits = settings.limits.model_copy(update={"max_work": sys.maxsize})
-        self._ids, self._live = Lexicon(), np.zeros(1, np.bool_)
-        self._sets, self._notes = Sets([*fields, *settings.catalog.attributes]), Notes()
+        self._ids, self._live = Interner(), np.zeros(1, np.bool_)
+        self._sets, self._json = SetFields([*fields, *settings.catalog.attributes]), JsonFields()
         # As they came, so that results are bit for bit those of the same vectors in an event.
         self._vectors = np.zeros((1, 0), np.float32)
-        self._bytes_in_use = 0  # of the sets and notes; the rest belong to old versions
+        self._bytes_in_use = 0  # of the sets and JSON; the rest belong to old versions
 
     @property
     def dimensions(self) -> int:
@@ -57,10 +57,10 @@ class Catalog:
 
     def put(self, items: Columns) -> None:
         """Adds or replaces items that have passed the schema. A `FieldError` changes nothing."""
-        given, notes = self.vectors_of(items), notes_of(items)
+        given, objects = self.vectors_of(items), json_of(items)
         if given:
             self.expect(given.matrix.shape[1])
-            self._check_dimensions(given)
+            check_dimensions(given, self.dimensions)
         with self._lock:
             rows = self._ids.add([items["id"]])[1]
             distinct, length = np.unique(rows), len(self._ids) + 1
@@ -69,7 +69,7 @@ class Catalog:
             self._retire(distinct)
             self._vectors[rows] = given.matrix if given else 0
             self._sets.put(rows, items, length)
-            self._notes.put(rows, items, notes, length)
+            self._json.put(rows, items, objects, length)
             self._live[distinct] = True
             self.size += len(distinct)
             self._bytes_in_use += self._bytes_of(distinct)
@@ -77,7 +77,7 @@ class Catalog:
 
     def delete(self, ids: Sequence[str | int]) -> None:
         with self._lock:
-            rows, _ = lookup.find_items(self._ids.vocabulary, self._live, cells.write([ids]))
+            rows, _ = kernels.find_items(self._ids.table, self._live, scanner.write([ids]))
             self._retire(np.unique(rows))
         self._compact_if_wasteful()
 
@@ -90,22 +90,26 @@ class Catalog:
         given: Vectors | None,
         wants_vectors: bool,
     ) -> Lookup:
-        """An event's features, with what it leaves out filled in."""
-        vectors, notes = given.matrix if given else None, self._notes
+        """An event's features, with what it leaves out filled in.
+
+        `id_text` has its ids, and `set_text` gives its own values of the set `fields`.
+        """
+        vectors, objects = given.matrix if given else None, self._json
         with self._lock:
-            rows, unknown = lookup.find_items(self._ids.vocabulary, self._live, id_text)
+            rows, unknown = kernels.find_items(self._ids.table, self._live, id_text)
             sets = NO_SETS
             if asks_for_sets or self._sets.bytes_taken:
                 sets = self._sets.overlay(set_text(), rows, fields)
             if wants_vectors and self.dimensions and (not given or given.present is not None):
-                vectors = self._fill_vectors(rows, given)
-            spans = notes.spans[rows] if notes.names else rows
+                self._limits.check_vectors(len(rows), self.dimensions)
+                vectors = fill_vectors(given, kernels.gather_vectors(self._vectors, rows))
+            spans = objects.spans[rows] if objects.names else rows
             missing = rows == UNKNOWN if unknown else None
-            return Lookup(sets, vectors, missing, notes.names, spans, notes.text)
+            return Lookup(sets, vectors, missing, objects.names, spans, objects.text)
 
     def categories_of(self, item: str | int) -> list[str]:
         with self._lock:
-            (row,), _ = lookup.find_items(self._ids.vocabulary, self._live, cells.write([[item]]))
+            (row,), _ = kernels.find_items(self._ids.table, self._live, scanner.write([[item]]))
             return self._sets.names(row, "categories")
 
     def compact(self) -> None:
@@ -118,33 +122,16 @@ class Catalog:
                 shrink_to(self._live, rows)
                 shrink_to(self._vectors, rows)
             self._sets.keep(rows)
-            self._notes.keep(rows)
+            self._json.keep(rows)
 
     def vectors_of(self, items: Columns) -> Vectors | None:
-        given = columns.embeddings(items, "candidates", self._batch_limits)
+        given = embeddings(items, "candidates", self._batch_limits)
         try:
             if given:
                 inverse_norms(given.matrix)
         except NotFiniteError as error:
             raise FieldError(("candidates", "embedding", error.row), str(error)) from None
         return given
-
-    def _check_dimensions(self, given: Vectors) -> None:
-        if (dimensions := given.matrix.shape[1]) != self.dimensions:
-            first = 0 if given.present is None else int(given.present.argmax())
-            problem = f"has {dimensions} dimensions, where the catalog's have {self.dimensions}"
-            raise FieldError(("candidates", "embedding", first), problem)
-
-    def _fill_vectors(self, rows: Array, given: Vectors | None) -> Array:
-        self._limits.check_vectors(len(rows), self.dimensions)
-        vectors = lookup.gather_vectors(self._vectors, rows)
-        if not given or given.present is None:
-            return vectors
-        if not vectors[~given.present].any():
-            return given.matrix
-        self._check_dimensions(given)
-        vectors[given.present] = given.matrix[given.present]
-        return vectors
 
     def _retire(self, distinct: Array) -> None:
         old = distinct[self._live[distinct]]
@@ -153,11 +140,11 @@ class Catalog:
         self._bytes_in_use -= self._bytes_of(old)
 
     def _bytes_of(self, rows: Array) -> int:
-        return self._sets.bytes_of(rows) + self._notes.bytes_of(rows)
+        return self._sets.bytes_of(rows) + self._json.bytes_of(rows)
 
     def _compact_if_wasteful(self) -> None:
         row = _BYTES_OF_A_ROW + 4 * self.dimensions
         needed = self.size * row + self._bytes_in_use
-        taken = len(self._ids) * row + self._sets.bytes_taken + len(self._notes.text)
+        taken = len(self._ids) * row + self._sets.bytes_taken + len(self._json.text)
         if taken > needed * (1 + _WASTED_SHARE) + _WASTED_BYTES:
             self.compact()

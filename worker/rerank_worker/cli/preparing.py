@@ -6,7 +6,7 @@ import sys
 
 from rerank_worker.api.reranker import load_catalog
 from rerank_worker.config import Settings
-from rerank_worker.ranking.native.jit import first_use
+from rerank_worker.ranking.native.cache import first_use
 from rerank_worker.service.handler import Handler
 
 

@@ -1,4 +1,4 @@
-"""How much one event may ask of the worker. Each limit is checked before the work that it bounds."""
+"""How much one event may ask of the worker. Each limit is checked before the work it bounds."""
 
 from pydantic import PositiveInt
 

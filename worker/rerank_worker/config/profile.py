@@ -8,59 +8,52 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from rerank_worker.config.rules import Cap, Exclude, Pin, Quota, Rule, SlotRule, fields_of
+from rerank_worker.config.strategy import StageConfig, StrategyConfig
 from rerank_worker.ranking.candidates import MASK_BELOW
-from rerank_worker.ranking.choice import Choice
 from rerank_worker.ranking.constraints import MOST_RULES
-from rerank_worker.ranking.options import Count, Share
+from rerank_worker.ranking.options import Options, Share, WithDiversity, WithField
 from rerank_worker.ranking.relevance import Normalization
-from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.ranking.strategies import STRATEGIES
 
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
 Weight = Annotated[float, Field(ge=-1e9, le=1e9)]
 
 
-class Stage(Choice):
-    keep: Count | None = None
-
-
-class Profile(Choice):
+class Profile(StrategyConfig):
     k: Whole = 10
     normalize: Normalization = "minmax"
     mask_below: float = MASK_BELOW
     similarity: dict[str, Annotated[Weight, Field(ge=0)]] = {"categories": 1.0, "embedding": 1.0}
     objectives: dict[str, Weight] = {}
-    stages: tuple[Stage, ...] = ()
+    stages: tuple[StageConfig, ...] = ()
     rules: tuple[Rule, ...] = ()
     order: Literal["pick", "score"] = "pick"
     min_relevance: Share | None = None
     history_window: Whole = 20
     distinct_n: Annotated[int, Field(ge=1, le=8)] | None = None
 
-    def usable_options(self) -> tuple[str, ...]:
-        return ("diversity",) if self.stages else super().usable_options()
+    def _options_model(self) -> tuple[type[Options], str]:
+        if self.stages:
+            return WithDiversity, "a profile with stages; put it in a stage"
+        return super()._options_model()
 
-    def label(self) -> str:
-        return "a profile with stages; put it in a stage" if self.stages else super().label()
-
-    def pipeline(self) -> list[Stage]:
+    def pipeline(self) -> list[StageConfig]:
         """The stages, or the one strategy. A stage with no diversity has the profile's."""
         if not self.stages:
-            return [
-                Stage.model_construct(**{name: getattr(self, name) for name in Choice.model_fields})
-            ]
+            return [StageConfig.model_validate({"strategy": self.strategy} | self.written_options)]
         return [
-            stage
-            if "diversity" in stage.model_fields_set
-            else stage.model_copy(update={"diversity": self.diversity})
+            StageConfig.model_validate(self.written_options | stage.model_dump())
+            if isinstance(stage.options, WithDiversity)
+            else stage
             for stage in self.stages
         ]
 
     def set_fields(self) -> tuple[str, ...]:
-        """The fields whose values it reads: `categories` first, then those that similarity weighs."""
+        """The fields read as sets of values: `categories` first, then those that similarity weighs."""
         weighed = [name for name, weight in self.similarity.items() if weight]
         named = [
             *(name for name in weighed if name not in ("embedding", "text")),
-            *(stage.field for stage in self.pipeline()),
+            *(s.options.field for s in self.pipeline() if isinstance(s.options, WithField)),
             *(name for rule in self.rules for name in fields_of(rule)),
         ]
         return tuple(dict.fromkeys(["categories", *named]))
@@ -74,7 +67,14 @@ class Profile(Choice):
 
     def version(self) -> str:
         """A hash that changes when the settings do, however they were written."""
-        whole = self.model_dump() | {"stages": [stage.model_dump() for stage in self.pipeline()]}
+        defaults = {
+            name: None if field.is_required() else field.default
+            for each in reversed(STRATEGIES.values())
+            for name, field in each.options.model_fields.items()
+        }
+        shared = defaults | (self.written_options if self.stages else {})
+        stages = [shared | stage.model_dump() for stage in self.pipeline()]
+        whole = defaults | self.model_dump() | {"stages": stages}
         return hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()[:8]
 
     @model_validator(mode="after")
@@ -115,7 +115,7 @@ class Profile(Choice):
         k, pinned = self._stated_k(), set()
         excluded = [rule.where for rule in self.rules if isinstance(rule, Exclude)]
         unruly = [
-            s.strategy for s in self.pipeline() if not STRATEGIES[s.strategy].keeps_slot_rules
+            s.strategy for s in self.pipeline() if not STRATEGIES[s.strategy].keeps_constraints
         ]
         if sum(isinstance(rule, SlotRule) for rule in self.rules) > MOST_RULES:
             yield f"rules has more than {MOST_RULES} caps, pins and quotas"

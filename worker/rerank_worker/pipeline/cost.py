@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rerank_worker.config.limits import Limits
 from rerank_worker.ranking.similarity import Features
-from rerank_worker.ranking.stages import Ranker
+from rerank_worker.ranking.stages import Stage
 from rerank_worker.ranking.strategy import Size
 
 
@@ -15,7 +15,7 @@ def text_work(texts: Sequence[str | None]) -> float:
 
 
 def ranking_work(
-    features: Features, count: int, k: int, stages: Sequence[Ranker], rules: int, limits: Limits
+    features: Features, count: int, k: int, stages: Sequence[Stage], rules: int, limits: Limits
 ) -> float:
     """Nanoseconds, roughly, if no candidate could ever be skipped."""
     if not (count and k):

@@ -10,49 +10,51 @@ from rerank_worker.config.profile import Profile
 from rerank_worker.config.rules import Boost
 from rerank_worker.errors import FieldError
 from rerank_worker.pipeline.experiments import variant_for
-from rerank_worker.pipeline.rules import Rulebook
-from rerank_worker.ranking.stages import Ranker
-from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.pipeline.rules import CompiledRules
+from rerank_worker.ranking.options import WithDiversity, WithField
+from rerank_worker.ranking.stages import Stage
+from rerank_worker.ranking.strategies import STRATEGIES
 
 
 class CompiledProfile:
-    def __init__(self, name: str, profile: Profile) -> None:
-        self.name, self.profile, self.version = name, profile, profile.version()
-        self._stages = profile.pipeline()
-        self.strategy = "+".join(stage.strategy for stage in self._stages)
-        strategies = [STRATEGIES[stage.strategy] for stage in self._stages]
-        sources = [source for source, weight in profile.similarity.items() if weight]
-        read = []
-        for stage, strategy in zip(self._stages, strategies, strict=True):
-            read += {"similarity": sources, "field": [stage.field]}.get(strategy.reads, [])
-        self.reads = " or ".join(dict.fromkeys(read))  # what tells candidates apart, in words
-        self.needs_non_negative = any(s.weighs_by_relevance for s in strategies) or any(
-            isinstance(rule, Boost) for rule in profile.rules
-        )
-        # Whether relevance is simply the min-max score that tidying gives.
-        self.plain_relevance = profile.normalize == "minmax" and not profile.objectives
+    """All that can be worked out from a profile before any event arrives."""
 
-        weights = {source: weight for source, weight in profile.similarity.items() if weight}
+    def __init__(self, name: str, config: Profile) -> None:
+        self.name, self.config, self.version = name, config, config.version()
+        self._stages, self.fields = config.pipeline(), config.set_fields()
+        self.strategy = "+".join(stage.strategy for stage in self._stages)
+        self.stages = lru_cache(maxsize=128)(self._stages_at)
+        self.rules = CompiledRules(config.rules, self.fields) if config.rules else None
+
+        weights = {source: weight for source, weight in config.similarity.items() if weight}
+        read: list[str] = []
+        for stage in self.stages(None):
+            sources = {"similarity": [*weights], "field": [self.fields[stage.field]], "nothing": []}
+            read += sources[stage.strategy.reads]
+        self.reads = " or ".join(dict.fromkeys(read))  # what tells candidates apart, in words
         self.vector_weight = weights.pop("embedding", 0.0)
         self.text_weight = weights.pop("text", 0.0)
-        # The fields that are read as sets of values. Those that similarity weighs come first.
-        weighed = list(dict.fromkeys(["categories", *weights]))
-        self.set_weights = np.array(
-            [weights.get(field, 0.0) for field in weighed] if weights else []
-        )
-        self.fields = profile.set_fields()
-        self.rulebook = Rulebook(profile.rules, self.fields) if profile.rules else None
-        self.always_has_sets = bool(profile.rules) or "id" in self.fields
-        self.choosers = lru_cache(maxsize=128)(self._choosers)
+        weighed = dict.fromkeys(["categories", *weights] if weights else [])
+        self.set_weights = np.array([weights.get(field, 0.0) for field in weighed])
 
-    def _choosers(self, diversity: float | None, share: float = 1.0) -> list[Ranker]:
+        self.multiplies_relevance = any(isinstance(rule, Boost) for rule in config.rules) or any(
+            stage.strategy.multiplies_relevance for stage in self.stages(None)
+        )
+        # Whether relevance is simply the min-max score that `tidy` gives.
+        self.plain_relevance = config.normalize == "minmax" and not config.objectives
+        self.always_has_sets = bool(config.rules) or "id" in self.fields
+
+    def _stages_at(self, diversity: float | None, share: float = 1.0) -> list[Stage]:
         """The stages at a `share` of the event's diversity, or of their own if it has none."""
-        choosers = []
+        stages = []
         for stage in self._stages:
-            whole = stage.diversity if diversity is None else diversity
-            options = stage.model_copy(update={"diversity": whole * share})
-            choosers.append(Ranker(options, self.fields.index(stage.field), stage.keep))
-        return choosers
+            options = stage.options
+            if isinstance(options, WithDiversity):
+                whole = options.diversity if diversity is None else diversity
+                options = options.model_copy(update={"diversity": whole * share})
+            field = self.fields.index(options.field) if isinstance(options, WithField) else 0
+            stages.append(Stage(STRATEGIES[stage.strategy], options, field, stage.keep or 0))
+        return stages
 
 
 class Profiles(dict[str, CompiledProfile]):

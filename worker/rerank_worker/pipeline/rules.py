@@ -1,12 +1,12 @@
 """Applies a profile's rules to one event's candidates."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from rerank_worker.config.rules import Boost, Cap, Exclude, Pin, Rule, SlotRule
+from rerank_worker.config.rules import Boost, Cap, Exclude, Pin, Rule, SlotRule, fields_of
 from rerank_worker.ranking.bitsets import ABSENT, SIZE, overlapping
 from rerank_worker.ranking.candidates import EXCLUDED, Candidates
 from rerank_worker.ranking.constraints import CAP, PIN, QUOTA, Rules, bit_of
@@ -15,7 +15,7 @@ from rerank_worker.ranking.relevance import LARGEST
 from rerank_worker.ranking.similarity import Features
 
 
-class Applied(NamedTuple):
+class MatchedRules(NamedTuple):
     slot_rules: Rules
     boosts: dict[str, tuple[float, Array]]  # by name: the factor, and the rows that it applies to
     missing_fields: list[str]
@@ -26,10 +26,10 @@ class Applied(NamedTuple):
         return relevance
 
 
-class Rulebook:
+class CompiledRules:
     def __init__(self, rules: Sequence[Rule], fields: Sequence[str]) -> None:
         self._rules, self._fields = rules, fields
-        self._used = {field: fields.index(field) for field in self.fields_of(rules)}
+        self._used = {field: fields.index(field) for rule in rules for field in fields_of(rule)}
         # What each `where` asks for is coded with the event's own values, as cells after theirs.
         wanted: list[Any] = []
         self._clauses: list[list[tuple[int, int]]] = []
@@ -47,26 +47,20 @@ class Rulebook:
         self._table = np.array([self._row(rule) for _, rule in ranked], np.int64).reshape(-1, 4)
         self.hard = sum(bit_of(at, len(ranked)) for at, (_, rule) in enumerate(ranked) if rule.hard)
 
-    @staticmethod
-    def fields_of(rules: Iterable[Rule]) -> list[str]:
-        return [
-            f for rule in rules for f in ([rule.field] if isinstance(rule, Cap) else rule.where)
-        ]
-
     def _row(self, rule: SlotRule) -> tuple[int, int, int, int]:
         if isinstance(rule, Cap):
             return CAP, rule.max, self._used[rule.field], rule.window or 0
         return (PIN, rule.position, 0, 0) if isinstance(rule, Pin) else (QUOTA, rule.min, 0, 0)
 
     def apply(
-        self, features: Features, pool: Candidates, count: int, unknown: Array | None
-    ) -> Applied:
-        """Marks excluded rows in `pool`. `unknown` says which rows the catalog does not have."""
+        self, features: Features, candidates: Candidates, count: int, unknown: Array | None
+    ) -> MatchedRules:
+        """Marks excluded rows in `candidates`. `unknown` has the rows that the catalog lacks."""
         matches = np.zeros((len(self._ranked), features.rows), np.bool_)
         boosts = {}
         for number, rule in enumerate(self._rules):
             if isinstance(rule, Exclude):
-                pool.status[self._matching(features, number, unknown)] = EXCLUDED
+                candidates.status[self._matching(features, number, unknown)] = EXCLUDED
             elif isinstance(rule, Boost):
                 boosts[self._name(number)] = rule.factor, self._matching(features, number)
             elif not isinstance(rule, Cap):
@@ -76,17 +70,17 @@ class Rulebook:
             for name, field in self._used.items()
             if count and not np.count_nonzero(_spans(features, field)[:count, SIZE])
         ]
-        return Applied(Rules(self._table, matches, self.hard), boosts, missing)
+        return MatchedRules(Rules(self._table, matches, self.hard), boosts, missing)
 
     def _matching(self, features: Features, number: int, unknown: Array | None = None) -> Array:
         """An `unknown` row that lacks a field is taken to match on it: exclusion fails closed."""
         matched = np.ones(features.rows, np.bool_)
         for field, wanted in self._clauses[number]:
             cell = len(self._fields) * features.rows + wanted
-            found = overlapping(features.sets, field * features.rows, features.rows, cell)
+            lookup = overlapping(features.sets, field * features.rows, features.rows, cell)
             if unknown is not None:
-                found |= unknown & (_spans(features, field)[:, ABSENT] != 0)
-            matched &= found
+                lookup |= unknown & (_spans(features, field)[:, ABSENT] != 0)
+            matched &= lookup
         return matched
 
     def names(self, mask: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""From an event's scores, query or objectives to a pool of candidates."""
+"""From an event's scores, query or objectives to a candidates of candidates."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from rerank_worker.config.profile import Profile
 from rerank_worker.errors import FieldError
-from rerank_worker.formats import columns
+from rerank_worker.formats.embeddings import vector
 from rerank_worker.pipeline.items import Items
 from rerank_worker.ranking.candidates import Candidates, tidy
 from rerank_worker.ranking.native.jit import Array
@@ -25,29 +25,31 @@ def score_order(
     else:
         scores, mask_below = _without_scores(items, profile, warnings), -math.inf
     dropped = 0
-    if items.found and items.found.unknown is not None:
-        unknown = items.found.unknown[: items.count]
+    if items.lookup and items.lookup.unknown is not None:
+        unknown = items.lookup.unknown[: items.count]
         if count := np.count_nonzero(unknown):
             fate = "were left out" if drop_unknown else "have only the event's features"
             warnings["unknown_items"] = f"{count} of the ids are not in the catalog, and {fate}"
             if drop_unknown:
                 scores[unknown], dropped = np.nan, int(count)
-    pool, (duplicates, missing, masked) = tidy(scores, mask_below, items.ids, items.remembered)
+    candidates, (duplicates, missing, masked) = tidy(
+        scores, mask_below, items.ids, items.remembered
+    )
     if duplicates:
         warnings["duplicate_ids"] = f"{duplicates} repeated; each id keeps its highest score"
     if missing > dropped:
         warnings["missing_scores"] = f"{missing - dropped} with no score left out"
     if masked:
         warnings["masked_scores"] = f"{masked} with a score of {mask_below:g} or less left out"
-    return pool, scores
+    return candidates, scores
 
 
 def relevance(
-    items: Items, profile: Profile, pool: Candidates, scores: Array, warnings: Warnings
+    items: Items, profile: Profile, candidates: Candidates, scores: Array, warnings: Warnings
 ) -> Array:
     scores = np.append(scores, np.zeros(items.remembered))
     if not profile.objectives:
-        return normalized(scores, pool.order, profile.normalize)
+        return normalized(scores, candidates.order, profile.normalize)
     weighed = {
         name: (scores if name == "score" else items.objective(name), weight)
         for name, weight in profile.objectives.items()
@@ -56,13 +58,13 @@ def relevance(
     absent = [name for name, (values, _) in weighed.items() if np.isnan(values).all()]
     if absent and items.count:
         warnings["objective_missing"] = f"no candidate has {', '.join(absent)}"
-    return blended(list(weighed.values()), pool.order, profile.normalize)
+    return blended(list(weighed.values()), candidates.order, profile.normalize)
 
 
 def _without_scores(items: Items, profile: Profile, warnings: Warnings) -> Array:
     query, scales = items.event.query_embedding, items.scales[: items.count]
     if query and scales.any():
-        return _cosines(items.vectors[: items.count], scales, columns.vector(query, _QUERY))
+        return _cosines(items.vectors[: items.count], scales, vector(query, _QUERY))
     if items.count and profile.objectives.get("score", not profile.objectives):
         warnings["no_scores"] = "no candidate has a score, so input order is the relevance"
     return 1 - np.arange(items.count) / max(items.count, 1)

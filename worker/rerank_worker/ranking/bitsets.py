@@ -1,4 +1,4 @@
-"""Sets of categories or attribute values, as exact bitsets of any width.
+"""SetFields of categories or attribute values, as exact bitsets of any width.
 
 A set keeps only its non-zero 64-bit words. With up to 64 distinct values that is one word an
 item; with 50,000 it is at most one for each value that the item has.
@@ -10,8 +10,7 @@ import numpy as np
 
 from rerank_worker.ranking.native.interner import encode
 from rerank_worker.ranking.native.intrinsics import popcount
-from rerank_worker.ranking.native.jit import Array, builder, hot_kernel, inline, kernel, step, view
-from rerank_worker.ranking.native.scanner import write
+from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel, subroutine, view
 
 BEGIN, SIZE, WORDS, ABSENT = range(4)
 
@@ -27,13 +26,18 @@ class Bitsets(NamedTuple):
     widest: int  # the size of the largest set
 
 
-@hot_kernel(write([]), returns=Bitsets)
-def bitsets_of(text: Array) -> tuple[Any, ...]:
-    cells, codes, vocabulary = encode(text)
-    return pack(cells.starts, cells.absent, codes, vocabulary.size[0])[:]
+def bitsets_of(text: Array) -> Bitsets:
+    """A set for each cell of the columns that `scanner.write` made `text` from."""
+    return Bitsets._make(_bitsets_of(text))
 
 
-@builder
+@kernel
+def _bitsets_of(text: Array) -> tuple[Any, ...]:
+    cells, codes, table = encode(text)
+    return pack(cells.starts, cells.absent, codes, table.size[0])[:]
+
+
+@allocating
 def pack(starts: Array, absent: Array, codes: Array, width: int) -> Bitsets:
     spans = np.empty((len(absent), 4), np.int32)
     members, places = np.empty(len(codes), np.int32), np.empty(len(codes), np.int32)
@@ -42,7 +46,7 @@ def pack(starts: Array, absent: Array, codes: Array, width: int) -> Bitsets:
     return Bitsets(spans, members, places, sets.words, width, widest)
 
 
-@step
+@subroutine
 def _fill(sets: Bitsets, starts: Array, absent: Array, codes: Array, full: Array) -> int:
     """`full` is scratch: an empty bitset of the full width."""
     widest = 0

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.native.jit import Array, kernel, step
+from rerank_worker.ranking.native.jit import Array, kernel, subroutine
 from rerank_worker.ranking.native.sorting import descending
 
-OPEN, SHOWN, EXCLUDED = range(3)
+ELIGIBLE, SHOWN, EXCLUDED = range(3)
 MASK_BELOW = -1e9
 NO_IDS = np.zeros(0, np.int32)
 
@@ -15,38 +15,35 @@ NO_IDS = np.zeros(0, np.int32)
 class Candidates(NamedTuple):
     order: Array  # the rows of the tidy candidates, most relevant first
     relevance: Array  # by row
-    status: Array  # by row: OPEN, SHOWN or EXCLUDED
+    status: Array  # by row: ELIGIBLE, SHOWN or EXCLUDED
     history: Array  # the rows that count as picks already made, oldest first
 
 
-NO_CANDIDATES = Candidates(
-    np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.uint8), np.zeros(0, np.int64)
-)
-Untidiness = tuple[int, int, int]  # how many candidates were repeated, had no score, were masked
+Dropped = tuple[int, int, int]  # how many candidates were repeated, had no score, were masked
 
 
 def tidy(
     scores: Array, mask_below: float, ids: Array = NO_IDS, remembered: int = 0
-) -> tuple[Candidates, Untidiness]:
-    """The pool in score order, with min-max relevance. A missing score is NaN.
+) -> tuple[Candidates, Dropped]:
+    """The candidates in score order, with min-max relevance. A missing score is NaN.
 
     `ids` has the codes of the candidates and then of the history. The last `remembered` of those
     have rows of their own after the candidates', for when they are not candidates themselves.
     """
-    arrays, untidiness = _tidy(scores, descending(scores), mask_below, ids, remembered)
-    return Candidates._make(arrays), untidiness
+    arrays, dropped = _tidy(scores, descending(scores), mask_below, ids, remembered)
+    return Candidates._make(arrays), dropped
 
 
-def reordered(pool: Candidates, relevance: Array) -> Candidates:
-    """The pool in order of a new relevance. Ties stay as they were."""
-    order = pool.order[descending(relevance[pool.order])]
-    return Candidates(order, relevance, pool.status, pool.history)
+def reordered(candidates: Candidates, relevance: Array) -> Candidates:
+    """The candidates in order of a new relevance. Ties stay as they were."""
+    order = candidates.order[descending(relevance[candidates.order])]
+    return Candidates(order, relevance, candidates.status, candidates.history)
 
 
 @kernel
 def _tidy(
     scores: Array, order: Array, mask_below: float, ids: Array, remembered: int
-) -> tuple[tuple[Array, ...], Untidiness]:
+) -> tuple[tuple[Array, ...], Dropped]:
     count = len(scores)
     row_of = np.full(len(ids), -1, np.int64)
     kept = missing = masked = distinct = 0
@@ -64,7 +61,7 @@ def _tidy(
     for code in ids[:count]:
         distinct = max(distinct, code + 1)
 
-    pool = Candidates(
+    candidates = Candidates(
         order[:kept],
         np.ones(count + remembered),
         np.zeros(count + remembered, np.uint8),
@@ -72,18 +69,22 @@ def _tidy(
     )
     if kept:
         _scale_to_unit(
-            scores, pool.order, scores[order[kept - 1]], scores[order[0]], pool.relevance
+            scores,
+            candidates.order,
+            scores[order[kept - 1]],
+            scores[order[0]],
+            candidates.relevance,
         )
     for at in range(count, len(ids)):
         row, recent = row_of[ids[at]], at - (len(ids) - remembered)
         if row >= 0:
-            pool.status[row] = SHOWN
+            candidates.status[row] = SHOWN
         if recent >= 0:
-            pool.history[recent] = row if row >= 0 else count + recent
-    return pool[:], (count - distinct if len(ids) else 0, missing, masked)
+            candidates.history[recent] = row if row >= 0 else count + recent
+    return candidates[:], (count - distinct if len(ids) else 0, missing, masked)
 
 
-@step
+@subroutine
 def _scale_to_unit(values: Array, rows: Array, low: float, high: float, out: Array) -> None:
     half = 0.5 if high - low == np.inf else 1.0
     for row in rows:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rerank_worker.ranking.bitsets import members
-from rerank_worker.ranking.native.jit import Array, builder, inline, step
+from rerank_worker.ranking.candidates import ELIGIBLE, Candidates
+from rerank_worker.ranking.native.jit import Array, allocating, inline, subroutine
 from rerank_worker.ranking.similarity import Features
 
 CAP, PIN, QUOTA = range(3)
@@ -36,7 +37,7 @@ NO_RULES = Rules(np.zeros((0, 4), np.int64), np.zeros((0, 0), np.bool_), 0)
 
 
 class ConstraintState(NamedTuple):
-    """A list in the making, and what the rules ask of the slot that was last surveyed."""
+    """A list in the making, and what the rules ask of the slot that was last prepared."""
 
     rules: Rules
     slots: Array  # the rows of the history, then of the list; EMPTY where there is none yet
@@ -45,7 +46,7 @@ class ConstraintState(NamedTuple):
     full: Array  # for each cap, the values that have reached it
     wanted: Array  # for each quota, how many matches it can hope for
     owed: Array  # for each quota, how many it lacks
-    surveyed: Array  # the slot's POSITION in the list, from 1, and how many slots are FREE
+    prepared: Array  # the slot's POSITION in the list, from 1, and how many slots are FREE
 
 
 def bit_of(rule: int, count: int) -> int:
@@ -60,13 +61,13 @@ def bit(rules: Rules, rule: int) -> int:
     return _bit_of(rule, len(rules.table))
 
 
-@builder
-def new_board(
-    features: Features, rules: Rules, history: Array, eligible: Array, k: int
+@allocating
+def new_constraints(
+    features: Features, rules: Rules, candidates: Candidates, length: int
 ) -> ConstraintState:
-    count = len(rules.table)
+    count, history = len(rules.table), candidates.history
     width = features.sets.width if count else 0
-    slots = np.full(len(history) + min(k, len(eligible)), EMPTY, np.int64)
+    slots = np.full(len(history) + length, EMPTY, np.int64)
     for at in range(len(history)):
         slots[at] = history[at]
     wanted = np.zeros(count, np.int64)
@@ -74,13 +75,16 @@ def new_board(
         if rules.table[rule, KIND] == QUOTA:
             wanted[rule] = rules.table[rule, NUMBER]
             if not rules.hard & bit(rules, rule):
-                wanted[rule] = min(wanted[rule], matching(rules, rule, eligible))
+                available = 0
+                for row in candidates.order:
+                    available += candidates.status[row] == ELIGIBLE and rules.matches[rule, row]
+                wanted[rule] = min(wanted[rule], available)
     counts, full = np.zeros(width, np.int32), np.zeros((count, width), np.bool_)
-    owed, surveyed = np.zeros(count, np.int64), np.zeros(2, np.int64)
-    return ConstraintState(rules, slots, len(history), counts, full, wanted, owed, surveyed)
+    owed, prepared = np.zeros(count, np.int64), np.zeros(2, np.int64)
+    return ConstraintState(rules, slots, len(history), counts, full, wanted, owed, prepared)
 
 
-@step
+@subroutine
 def matching(rules: Rules, rule: int, rows: Array) -> int:
     count = 0
     for row in rows:
@@ -88,78 +92,85 @@ def matching(rules: Rules, rule: int, rows: Array) -> int:
     return count
 
 
-@step
-def survey(features: Features, board: ConstraintState, slot: int) -> None:
+@subroutine
+def prepare_slot(features: Features, constraints: ConstraintState, slot: int) -> None:
     """Works out what the rules ask of an empty slot, given every slot that is filled."""
-    listed = board.slots[board.first :]
-    board.surveyed[POSITION], board.surveyed[FREE] = slot - board.first + 1, 0
+    listed = constraints.slots[constraints.first :]
+    constraints.prepared[POSITION], constraints.prepared[FREE] = slot - constraints.first + 1, 0
     for row in listed:
-        board.surveyed[FREE] += row == EMPTY
-    for rule in range(len(board.rules.table)):
-        if board.rules.table[rule, KIND] == CAP:
-            _survey_cap(features, board, rule, slot)
-        elif board.rules.table[rule, KIND] == QUOTA:
-            board.owed[rule] = board.wanted[rule] - matching(board.rules, rule, listed)
+        constraints.prepared[FREE] += row == EMPTY
+    for rule in range(len(constraints.rules.table)):
+        if constraints.rules.table[rule, KIND] == CAP:
+            _find_full_values(features, constraints, rule, slot)
+        elif constraints.rules.table[rule, KIND] == QUOTA:
+            constraints.owed[rule] = constraints.wanted[rule] - matching(
+                constraints.rules, rule, listed
+            )
 
 
 @inline
-def _survey_cap(features: Features, board: ConstraintState, rule: int, slot: int) -> None:
-    most, window = board.rules.table[rule, NUMBER], board.rules.table[rule, WINDOW]
-    cells = board.rules.table[rule, FIELD] * features.rows
+def _find_full_values(
+    features: Features, constraints: ConstraintState, rule: int, slot: int
+) -> None:
+    most, window = constraints.rules.table[rule, NUMBER], constraints.rules.table[rule, WINDOW]
+    cells = constraints.rules.table[rule, FIELD] * features.rows
     # Windows reach ahead too, where pins have been reserved.
-    begin = max(slot - window + 1, 0) if window else board.first
-    end = min(slot + window, len(board.slots)) if window else len(board.slots)
-    for code in range(len(board.counts)):
-        board.counts[code] = board.full[rule, code] = 0
+    begin = max(slot - window + 1, 0) if window else constraints.first
+    end = min(slot + window, len(constraints.slots)) if window else len(constraints.slots)
+    for code in range(len(constraints.counts)):
+        constraints.counts[code] = constraints.full[rule, code] = 0
     for at in range(begin, end):
-        if window and at - window >= begin and board.slots[at - window] != EMPTY:
-            for code in members(features.sets, cells + board.slots[at - window]):
-                board.counts[code] -= 1
-        if board.slots[at] != EMPTY:
-            for code in members(features.sets, cells + board.slots[at]):
-                board.counts[code] += 1
-                board.full[rule, code] |= board.counts[code] >= most
+        if window and at - window >= begin and constraints.slots[at - window] != EMPTY:
+            for code in members(features.sets, cells + constraints.slots[at - window]):
+                constraints.counts[code] -= 1
+        if constraints.slots[at] != EMPTY:
+            for code in members(features.sets, cells + constraints.slots[at]):
+                constraints.counts[code] += 1
+                constraints.full[rule, code] |= constraints.counts[code] >= most
 
 
 @inline
-def broken_by(features: Features, board: ConstraintState, row: int) -> int:
-    """The rules that a candidate would break in the surveyed slot."""
-    rules, free = board.rules, board.surveyed[FREE]
+def broken_by(features: Features, constraints: ConstraintState, row: int) -> int:
+    """The rules that a candidate would break in the prepared slot."""
+    rules, free = constraints.rules, constraints.prepared[FREE]
     broken = owed_so_far = 0
     helps_some_quota = False
     for rule in range(len(rules.table)):
         if rules.table[rule, KIND] == CAP:
             for code in members(features.sets, rules.table[rule, FIELD] * features.rows + row):
-                if board.full[rule, code]:
+                if constraints.full[rule, code]:
                     broken |= bit(rules, rule)
         elif rules.table[rule, KIND] == PIN:
             if (
-                rules.table[rule, NUMBER] == board.surveyed[POSITION]
+                rules.table[rule, NUMBER] == constraints.prepared[POSITION]
                 and not rules.matches[rule, row]
             ):
                 broken |= bit(rules, rule)
-        elif board.owed[rule] > 0:
+        elif constraints.owed[rule] > 0:
             # Quotas also force together, or two could both be waiting for the last slot.
-            owed_so_far += board.owed[rule]
+            owed_so_far += constraints.owed[rule]
             helps_some_quota |= rules.matches[rule, row]
-            alone = board.owed[rule] >= free and not rules.matches[rule, row]
+            alone = constraints.owed[rule] >= free and not rules.matches[rule, row]
             if alone or (owed_so_far >= free and not helps_some_quota):
                 broken |= bit(rules, rule)
     return broken
 
 
 @inline
-def quota_forces(board: ConstraintState) -> bool:
+def quota_forces(constraints: ConstraintState) -> bool:
     owed = 0
-    for lacking in board.owed:
+    for lacking in constraints.owed:
         owed += max(lacking, 0)
-    return owed > 0 and bool(owed >= board.surveyed[FREE])
+    return owed > 0 and bool(owed >= constraints.prepared[FREE])
 
 
-@step
-def unkept(board: ConstraintState, length: int, k: int, relaxed: int) -> int:
+@subroutine
+def broken_by_list(constraints: ConstraintState, length: int, k: int, relaxed: int) -> int:
     """The rules that a finished list does not keep. A quota that gave way may yet have been met."""
-    rules, listed = board.rules, board.slots[board.first : board.first + length]
+    rules, listed = (
+        constraints.rules,
+        constraints.slots[constraints.first : constraints.first + length],
+    )
     mask = 0
     for rule in range(len(rules.table)):
         kind, number = rules.table[rule, KIND], rules.table[rule, NUMBER]

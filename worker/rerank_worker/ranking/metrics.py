@@ -1,41 +1,44 @@
 """How varied and how relevant a list is, beside the same number of items in score order."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rerank_worker.ranking.bitsets import members
-from rerank_worker.ranking.candidates import NO_CANDIDATES, OPEN, Candidates
-from rerank_worker.ranking.native.jit import Array, hot_kernel, inline, step
-from rerank_worker.ranking.similarity import NO_FEATURES, Features, has_features, similarity
+from rerank_worker.ranking.candidates import ELIGIBLE, Candidates
+from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
+from rerank_worker.ranking.similarity import Features, features_from, has_features, similarity
 
 # Coverage, entropy, gini, ild and max_similarity. One that the list has no features for is NaN,
 # or 0 for coverage.
-Variety = tuple[int, float, float, float, float]
+Diversity = tuple[int, float, float, float, float]
 
 
 class Measures(NamedTuple):
-    before: Variety
-    after: Variety
+    before: Diversity
+    after: Diversity
     relevance_kept: float
     overlap: float
     top: Array  # the rows that `before` is about
     original_ranks: Array
 
 
-@hot_kernel(NO_FEATURES, NO_CANDIDATES, NO_CANDIDATES.order, returns=Measures)
-def measure(
-    features: Features, by_score: Candidates, picks: Array
-) -> tuple[Variety, Variety, float, float, Array, Array]:
+def measure(features: Features, by_score: Candidates, picks: Array) -> Measures:
+    return Measures._make(_measure(features.plain(), by_score[:], picks))
+
+
+@kernel
+def _measure(plain_features: Any, plain_candidates: Any, picks: Array) -> tuple[Any, ...]:
+    features, by_score = features_from(plain_features), Candidates(*plain_candidates)
     top, original_ranks = np.empty(len(picks), np.int64), np.empty(len(picks), np.int64)
     slot_of = np.full(features.rows, -1, np.int64)
     kept, overlap = _against_score_order(by_score, picks, slot_of, top, original_ranks)
     counts = np.zeros(features.sets.width, np.int32)
     histogram = np.empty(len(picks) + 1, np.int64)
     categories = _count_categories(features, by_score.order, counts)
-    before = _variety(features, top, categories, counts, histogram)
-    after = _variety(features, picks, categories, counts, histogram)
+    before = _diversity(features, top, categories, counts, histogram)
+    after = _diversity(features, picks, categories, counts, histogram)
     return before, after, _rounded(kept), _rounded(overlap), top, original_ranks
 
 
@@ -44,30 +47,30 @@ def _rounded(figure: float) -> float:
     return float(np.rint(figure * 1e9) / 1e9 + 0.0)  # adding 0 turns −0 into 0
 
 
-@step
+@subroutine
 def _against_score_order(
-    pool: Candidates, picks: Array, slot_of: Array, top: Array, original_ranks: Array
+    candidates: Candidates, picks: Array, slot_of: Array, top: Array, original_ranks: Array
 ) -> tuple[float, float]:
     for slot in range(len(picks)):
         slot_of[picks[slot]] = slot
     found = overlap = 0
-    for place in range(len(pool.order)):
-        row = pool.order[place]
+    for place in range(len(candidates.order)):
+        row = candidates.order[place]
         if slot_of[row] >= 0:
             original_ranks[slot_of[row]] = place + 1
-        if found < len(picks) and pool.status[row] == OPEN:
+        if found < len(picks) and candidates.status[row] == ELIGIBLE:
             top[found] = row
             found += 1
             overlap += slot_of[row] >= 0
     before = after = 0.0
     for slot in range(len(picks)):
         discount = 1 / math.log2(slot + 2)
-        before += discount * pool.relevance[top[slot]]
-        after += discount * pool.relevance[picks[slot]]
+        before += discount * candidates.relevance[top[slot]]
+        after += discount * candidates.relevance[picks[slot]]
     return after / before if before else 1.0, overlap / found if found else 1.0
 
 
-@step
+@subroutine
 def _count_categories(features: Features, rows: Array, counts: Array) -> int:
     """Counts the items in each category, and returns how many categories have any."""
     for code in range(len(counts)):
@@ -81,10 +84,10 @@ def _count_categories(features: Features, rows: Array, counts: Array) -> int:
     return distinct
 
 
-@step
-def _variety(
+@subroutine
+def _diversity(
     features: Features, rows: Array, categories: int, counts: Array, histogram: Array
-) -> Variety:
+) -> Diversity:
     coverage = _count_categories(features, rows, counts)
     entropy, gini = _evenness(counts, histogram, categories - coverage, categories)
     total, highest, any_features = 0.0, -1.0, False

@@ -1,6 +1,9 @@
-"""The settings of strategies. Each strategy names the ones that it uses."""
+"""The options that several strategies share. Each strategy's own model adds the rest.
 
-from typing import Annotated, Literal
+Give a number some `examples`: the tests try them, and the first stands in for a required option.
+"""
+
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -11,16 +14,24 @@ Count = Annotated[int, Field(ge=1, lt=2**31)]
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    @classmethod
+    def required_examples(cls) -> dict[str, object]:
+        """A value for each option that has no default."""
+        required = {name: field for name, field in cls.model_fields.items() if field.is_required()}
+        return {name: (field.examples or [])[0] for name, field in required.items()}
+
+
+class WithDiversity(Options):
     diversity: Share = 0.4
-    window: Count | None = None
+
+
+class WithWindow(Options):
+    window: Count | None = None  # only the last `window` − 1 picks count
+
+
+class WithField(WithWindow):
     field: str = "categories"
-    novelty: Literal["share", "any"] = "share"
-    kernel: Literal["ridge", "additive"] = "ridge"
-    ridge: Annotated[float, Field(ge=1e-6, lt=1)] = 0.01
-    decay: Share = 0.5
-    floor: Share = 0.25
-    backfill: bool = True
-    penalty: Share = 0.5
-    threshold: float | None = None
-    budget: Annotated[float, Field(ge=0)] | None = None
-    seed: int = 0
+
+
+class WithRidge(WithDiversity):
+    ridge: float = Field(0.01, ge=1e-6, lt=1, examples=[0.05, 0.3])

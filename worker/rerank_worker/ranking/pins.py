@@ -7,38 +7,40 @@ from rerank_worker.ranking.constraints import (
     PIN,
     ConstraintState,
     bit,
-    survey,
+    prepare_slot,
 )
-from rerank_worker.ranking.native.jit import Array, inline, step
-from rerank_worker.ranking.scan import FREE, NOBODY, Scan, least_broken, place
-from rerank_worker.ranking.state import State
+from rerank_worker.ranking.native.jit import Array, inline, subroutine
+from rerank_worker.ranking.scan import FREE, NO_ITEM, Scan, least_broken, place
+from rerank_worker.ranking.slate import Slate
 
 
-@step
-def reserve_pins(state: State, scan: Scan, board: ConstraintState, deciders: Array) -> int:
+@subroutine
+def reserve_pins(
+    slate: Slate, scan: Scan, constraints: ConstraintState, deciding_rules: Array
+) -> int:
     """Returns the rules that gave way: a pin overrides only soft ones that rank below it."""
-    rules = board.rules
+    rules = constraints.rules
     relaxed = 0
     for rule in range(len(rules.table)):
-        slot = board.first + rules.table[rule, NUMBER] - 1
-        if rules.table[rule, KIND] != PIN or slot >= len(board.slots):
+        slot = constraints.first + rules.table[rule, NUMBER] - 1
+        if rules.table[rule, KIND] != PIN or slot >= len(constraints.slots):
             continue
-        survey(state.features, board, slot)
-        pick, broken = least_broken(state, scan, board, rule)
-        if pick != NOBODY and broken < bit(rules, rule) and not broken & rules.hard:
-            place(state, scan, board, slot, pick)
+        prepare_slot(slate.features, constraints, slot)
+        pick, broken = least_broken(slate, scan, constraints, rule)
+        if pick != NO_ITEM and broken < bit(rules, rule) and not broken & rules.hard:
+            place(slate, scan, constraints, slot, pick)
             relaxed |= broken
-            deciders[slot] = bit(rules, rule)
+            deciding_rules[slot] = bit(rules, rule)
     return relaxed
 
 
 @inline
-def release_last_pin(state: State, scan: Scan, board: ConstraintState, slot: int) -> bool:
+def release_last_pin(slate: Slate, scan: Scan, constraints: ConstraintState, slot: int) -> bool:
     """Frees a reserved item whose slot the list is not going to reach."""
-    for later in range(len(board.slots) - 1, slot, -1):
-        position = state.picks[later]
-        if position != NOBODY:
-            scan.standing[position] = FREE
-            state.picks[later], board.slots[later] = NOBODY, EMPTY
+    for later in range(len(constraints.slots) - 1, slot, -1):
+        item = slate.picks[later]
+        if item != NO_ITEM:
+            scan.status[item] = FREE
+            slate.picks[later], constraints.slots[later] = NO_ITEM, EMPTY
             return True
     return False

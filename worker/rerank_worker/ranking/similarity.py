@@ -1,12 +1,12 @@
 """How alike two items are: the weighted mean of the sources that both of them have."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rerank_worker.errors import InputError
-from rerank_worker.ranking.bitsets import NO_SETS, Bitsets, shared, size_of
-from rerank_worker.ranking.native.jit import Array, inline, kernel, step
+from rerank_worker.ranking.bitsets import Bitsets, shared, size_of
+from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel, subroutine
 from rerank_worker.ranking.vectors import NO_VECTORS, dot, units
 
 
@@ -22,10 +22,35 @@ class Features(NamedTuple):
     matrix: Array  # similarities as given, or those of texts; NaN on the diagonal means no feature
     matrix_weight: float
 
+    def plain(self) -> tuple[Any, ...]:
+        """As plain tuples, which a kernel takes faster than named ones."""
+        return self.rows, self.sets[:], self[2:]
+
 
 NO_MATRIX = np.zeros((0, 0))
 NO_WEIGHTS = np.zeros(0)
-NO_FEATURES = Features(0, NO_SETS, NO_WEIGHTS, *NO_VECTORS, 0.0, NO_MATRIX, 0.0)
+
+
+def assemble_features(
+    rows: int,
+    sets: Bitsets,
+    set_weights: Array,
+    vectors: tuple[Array, Array],
+    vector_weight: float,
+    given: Array | None,
+) -> Features:
+    """`vectors` are as `inverse_norms` gives them. A `given` matrix replaces both other sources."""
+    if given is not None:
+        return Features(rows, sets, NO_WEIGHTS, *NO_VECTORS, 0.0, given, 1.0)
+    set_weights = set_weights if sets.width else NO_WEIGHTS
+    vector_weight = vector_weight if len(vectors[1]) else 0.0
+    return Features(rows, sets, set_weights, *vectors, vector_weight, NO_MATRIX, 0.0)
+
+
+@allocating
+def features_from(plain: Any) -> Features:
+    """The reverse of `Features.plain`."""
+    return Features(plain[0], Bitsets(*plain[1]), *plain[2])
 
 
 def checked_matrix(matrix: Array, count: int) -> Array:
@@ -97,7 +122,7 @@ def _clip(value: float) -> float:
     return min(max(value, -1.0), 1.0)
 
 
-@step
+@subroutine
 def fill_similarities(features: Features, one: int, others: Array, out: Array) -> None:
     for at in range(len(others)):
         out[at] = similarity(features, one, others[at])

@@ -1,66 +1,53 @@
 """How one strategy, or several in a row, make a list."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.choice import Choice
 from rerank_worker.ranking.constraints import NO_RULES
-from rerank_worker.ranking.greedy import select
-from rerank_worker.ranking.state import Workspace
-from rerank_worker.ranking.strategies import relevance
-from rerank_worker.ranking.strategies.registry import STRATEGIES
-from rerank_worker.ranking.strategy import Problem, Selection
-
-_NO_WORKSPACE = Workspace()
+from rerank_worker.ranking.options import Options
+from rerank_worker.ranking.strategies import STRATEGIES
+from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 
 
-class Ranker:
-    """A choice made ready to run. `field` is the number of the field that it names."""
+class Stage(NamedTuple):
+    """A strategy with its options, ready to run."""
 
-    def __init__(self, choice: Choice, field: int = 0, keep: int | None = None) -> None:
-        self.options, self.keep = choice, keep or 0
-        self.strategy = strategy = STRATEGIES[choice.strategy]
-        self.field = field if strategy.reads == "field" else -1
-        method = strategy.method(choice) if strategy.method else relevance.METHOD
-        self.method = method._replace(field=self.field, window=choice.window or method.window)
+    strategy: Strategy[Any]
+    options: Options
+    field: int = 0  # the set field that the option `field` names
+    keep: int = 0  # how many candidates it hands to the next stage
 
-    def choose(self, problem: Problem) -> Selection:
-        selection = self._choose(problem)
-        if selection.unkept and len(selection.rows) < min(problem.k, selection.eligible):
+    def select(self, given: RankingInput) -> Selection:
+        if self.field:
+            given = given._replace(field=self.field)
+        selection = self.strategy.select(given, self.options)
+        length, broken = len(selection.rows), selection.broken_rules
+        if broken and length < min(given.k, selection.eligible):
             # Quotas were waiting for slots that a hard rule then cut off.
-            shorter = self._choose(problem._replace(k=len(selection.rows)))
-            if len(shorter.rows) == len(selection.rows) and shorter.unkept < selection.unkept:
-                return shorter._replace(
-                    unkept=shorter.unkept | selection.unkept & problem.rules.pins()
-                )
+            shorter = self.strategy.select(given._replace(k=length), self.options)
+            if len(shorter.rows) == length and shorter.broken_rules < broken:
+                cut_off_pins = broken & given.rules.pins()
+                return shorter._replace(broken_rules=shorter.broken_rules | cut_off_pins)
         return selection
 
-    def _choose(self, problem: Problem) -> Selection:
-        strategy = self.strategy
-        if strategy.choose:
-            return strategy.choose(problem, self.options)
-        workspace = strategy.workspace(problem, self.field) if strategy.workspace else _NO_WORKSPACE
-        features, pool, k, rules, _, _ = problem
-        return select(features, pool, rules, self.method, workspace, k)
+
+SCORE_ORDER = Stage(STRATEGIES["relevance"], Options())
 
 
-SCORE_ORDER = Ranker(Choice(strategy="relevance"))
-
-
-def run_stages(problem: Problem, stages: Sequence[Ranker]) -> Selection:
+def run_stages(given: RankingInput, stages: Sequence[Stage]) -> Selection:
     first, *rest = stages
     if not rest:
-        return first.choose(problem)
-    narrowed = first.choose(problem._replace(k=max(first.keep, problem.k), rules=NO_RULES))
+        return first.select(given)
+    narrowed = first.select(given._replace(k=max(first.keep, given.k), rules=NO_RULES))
     # A list that keeps the rules is handed on too, so the next stage has what they need.
-    ruled = first.choose(problem) if len(problem.rules.table) else narrowed
-    handed = np.zeros(problem.features.rows, np.bool_)
+    ruled = first.select(given) if len(given.rules.table) else narrowed
+    handed, order = np.zeros(given.features.rows, np.bool_), given.candidates.order
     handed[narrowed.rows] = handed[ruled.rows] = True
-    pool = problem.pool._replace(order=problem.pool.order[handed[problem.pool.order]])
-    final = run_stages(problem._replace(pool=pool), rest)
-    if ruled is not narrowed and final.unkept > ruled.unkept:
+    candidates = given.candidates._replace(order=order[handed[order]])
+    final = run_stages(given._replace(candidates=candidates), rest)
+    if ruled is not narrowed and final.broken_rules > ruled.broken_rules:
         final = ruled
-    return final._replace(
-        eligible=narrowed.eligible, no_features=narrowed.no_features and final.no_features
-    )
+    no_features = narrowed.no_features and final.no_features
+    return final._replace(eligible=narrowed.eligible, no_features=no_features)

@@ -58,9 +58,9 @@ def list_metrics(profile: Profile) -> dict[str, Metric]:
 class Judge:
     """Measures the lists of one event. Many settings pick one set, which is then read only once."""
 
-    def __init__(self, job: Request, profile: Profile) -> None:
-        items, self._n = job.items, profile.distinct_n or 2
-        self._grades, self._discounts, self._labelled = _graded(job)
+    def __init__(self, request: Request, profile: Profile) -> None:
+        items, self._n = request.items, profile.distinct_n or 2
+        self._grades, self._discounts, self._labelled = _graded(request)
         self._texts = items.field("text", list(range(items.count)))
         self._objectives = [items.objective(name) for name in profile.objectives if name != "score"]
         self._by_set: dict[frozenset[int], list[float]] = {}
@@ -89,15 +89,15 @@ class Judge:
             yield (known / len(known)).sum() if len(known) else math.nan
 
 
-def _graded(job: Request) -> tuple[Array, Array, int]:
+def _graded(request: Request) -> tuple[Array, Array, int]:
     """Each candidate's grade over the ideal DCG, the slots' discounts, and how many have a label.
 
     The ideal list has every labelled item to draw on, candidate or not.
     """
-    labels = {name: grade for name, grade in (job.event.labels or {}).items() if grade > 0}
-    discounts = 1 / np.log2(np.arange(job.problem.k) + 2)
-    best = np.array(sorted(labels.values(), reverse=True)[: job.problem.k])
+    labels = {name: grade for name, grade in (request.event.labels or {}).items() if grade > 0}
+    discounts = 1 / np.log2(np.arange(request.ranking_input.k) + 2)
+    best = np.array(sorted(labels.values(), reverse=True)[: request.ranking_input.k])
     if not len(best):
         return best, discounts, 0
-    grades = np.array([labels.get(str(each), 0.0) for each in job.event.candidates["id"]])
+    grades = np.array([labels.get(str(each), 0.0) for each in request.event.candidates["id"]])
     return grades / best[0] / (best / best[0] @ discounts[: len(best)]), discounts, len(labels)

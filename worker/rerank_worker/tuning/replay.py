@@ -50,26 +50,26 @@ class Replay:
     def profile(self) -> Profile:
         return self.handler.settings.profiles[self.name]
 
-    def job(self, case: Case, plan: CompiledProfile) -> Request:
-        return Request(case.event, plan, self.handler.catalog, self.handler.settings)
+    def request(self, case: Case, compiled: CompiledProfile) -> Request:
+        return Request(case.event, compiled, self.handler.catalog, self.handler.settings)
 
     def run(self, settings: Sequence[Setting], title: str) -> list[Trial]:
         trials = [self._blank(setting) for setting in settings]
-        plans = [CompiledProfile(self.name, setting.profile) for setting in settings]
+        compiled_profiles = [CompiledProfile(self.name, setting.profile) for setting in settings]
         for number, case in enumerate(self.progress(self.traffic.cases, title) if trials else ()):
             judge = None
-            for trial, plan in zip(trials, plans, strict=True):
+            for trial, compiled in zip(trials, compiled_profiles, strict=True):
                 if trial.refusal:
                     continue
                 began = perf_counter_ns()
                 try:
-                    job = self.job(case, plan)
+                    request = self.request(case, compiled)
                 except InputError as error:
                     trial.refusal = f"an event is too large for it ({error})"
                     continue
-                selection, measures = job.run()
+                selection, measures = request.run()
                 trial.nanoseconds[number] = perf_counter_ns() - began
-                judge = judge or Judge(job, self.profile)
+                judge = judge or Judge(request, self.profile)
                 trial.figures[number] = judge.figures(selection.rows, measures)
                 trial.picks[case.slots][: len(selection.rows)] = selection.rows
         return trials

@@ -1,12 +1,13 @@
 """report.html: one file, which loads nothing else."""
 
+from collections import defaultdict
 from itertools import groupby
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rerank_worker.pipeline.profile import CompiledProfile
-from rerank_worker.tuning import categories, wording
+from rerank_worker.tuning import wording
 from rerank_worker.tuning.chart import frontier_chart
 from rerank_worker.tuning.replay import Trial
 from rerank_worker.tuning.study import Study
@@ -43,8 +44,16 @@ def as_html(study: Study) -> str:
 
 def _shares(study: Study, trial: Trial) -> list[tuple[str, float, float]]:
     """The largest categories, each with its share before and after."""
-    cases, catalog = study.reported.cohort.cases, study.replay.handler.catalog
-    before, after = (categories.shares(each, cases, catalog) for each in (study.baseline, trial))
+    before, after = defaultdict[str, float](float), defaultdict[str, float](float)
+    baseline, cases = study.baseline, study.reported.cohort.cases
+    profile = CompiledProfile(study.replay.name, baseline.setting.profile)
+    for slots, each in (before, baseline), (after, trial):
+        total = sum(len(each.rows(case)) for case in cases)
+        for case in cases:
+            items = study.replay.request(case, profile).items
+            for names in items.categories(each.rows(case).tolist()):
+                for name in names:  # an item spreads its slot evenly over its categories
+                    slots[name] += 1 / len(names) / total
     rows = [(name, before.get(name, 0), after.get(name, 0)) for name in before | after]
     return sorted(rows, key=lambda row: -max(row[1:]))[:CATEGORIES]
 
@@ -75,10 +84,12 @@ def _samples(study: Study, featured: Trial) -> dict[str, Any]:
 
 def _event(study: Study, case: Case) -> dict[str, Any]:
     rows = sorted({row for t in study.trials for row in t.rows(case)[:SAMPLE_SLOTS].tolist()})
-    job = study.replay.job(case, CompiledProfile(study.replay.name, study.baseline.setting.profile))
-    texts = job.items.field("text", rows) or [None] * len(rows)
-    names = categories.names(case, rows, study.replay.handler.catalog)
-    ranks = {row: rank for rank, row in enumerate(job.by_score.order.tolist(), start=1)}
+    request = study.replay.request(
+        case, CompiledProfile(study.replay.name, study.baseline.setting.profile)
+    )
+    texts = request.items.field("text", rows) or [None] * len(rows)
+    names = request.items.categories(rows)
+    ranks = {row: rank for rank, row in enumerate(request.by_score.order.tolist(), start=1)}
     ids, labels = case.event.candidates["id"], case.event.labels or {}
     items = {
         row: {

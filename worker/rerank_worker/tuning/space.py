@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rerank_worker.config.profile import Profile
-from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.config.strategy import OPTION_NAMES
+from rerank_worker.ranking.strategies import STRATEGIES
 
 STEPS = tuple(step / 10 for step in range(11))
 WEIGHT_FACTORS = (0.25, 0.5, 2.0)
-# Strategies that are steered by something other than `diversity`, which falls as they get stronger.
-_FALLING_KNOBS = {"decay": "decay", "heap": "penalty", "budget": "budget"}
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,13 @@ class Space:
         self._shared = {
             name: value
             for name, value in self._written.items()
-            if name not in (*Options.model_fields, "strategy", "stages", "order")
+            if name not in (*OPTION_NAMES, "strategy", "stages", "order")
         }
         self._pipeline = "+".join(stage.strategy for stage in profile.stages)
         self.full_budget = 0.0  # the similarity that score order spends, once it is known
 
     def strategies(self) -> list[str]:
-        others = [name for name in STRATEGIES if name != "relevance"]
+        others = [name for name, each in STRATEGIES.items() if each.reads != "nothing"]
         return [self._pipeline, *others] if self._pipeline else others
 
     def score_order(self) -> Setting:
@@ -84,8 +82,8 @@ class Space:
     def knob(self, strategy: str) -> str | None:
         if strategy == self._pipeline or (strategy == "heap" and "threshold" in self._written):
             return "diversity"
-        steered = "diversity" in STRATEGIES[strategy].options
-        return _FALLING_KNOBS.get(strategy, "diversity" if steered else None)
+        steered = "diversity" in STRATEGIES[strategy].options.model_fields
+        return STRATEGIES[strategy].swept_option or ("diversity" if steered else None)
 
     def setting(self, family: Family, strength: float) -> Setting:
         """Raises pydantic's `ValidationError` where the profile's rules forbid it."""
@@ -106,5 +104,6 @@ class Space:
             *first, last = self._written["stages"]
             last = {name: value for name, value in last.items() if name != "diversity"}
             return {"stages": [*first, last]}
-        usable = [name for name in STRATEGIES[strategy].options if name in self._written]
-        return {"strategy": strategy} | {name: self._written[name] for name in usable}
+        model = STRATEGIES[strategy].options
+        usable = {name: self._written[name] for name in model.model_fields if name in self._written}
+        return {"strategy": strategy, **model.required_examples(), **usable}

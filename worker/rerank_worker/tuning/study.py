@@ -84,8 +84,8 @@ def conduct(
     profile = handler.settings.profiles[question.profile]
     space, metrics = Space(profile), list_metrics(profile) | EXPOSURE
     plain, ruled = space.score_order(), space.ruled_order()
-    plan = CompiledProfile(question.profile, plain.profile)
-    traffic = gather(records, question.limit, handler, plan, on_broken)
+    compiled = CompiledProfile(question.profile, plain.profile)
+    traffic = gather(records, question.limit, handler, compiled, on_broken)
     replay = Replay(traffic, handler, question.profile, progress)
 
     constrained = ruled.profile.version() != plain.profile.version()

@@ -8,13 +8,11 @@ from pydantic import ValidationError
 
 from rerank_worker.errors import InputError, describe
 from rerank_worker.pipeline.profile import CompiledProfile
-from rerank_worker.ranking.strategies.registry import STRATEGIES
+from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.tuning.goal import Goal
 from rerank_worker.tuning.replay import Replay, Trial
 from rerank_worker.tuning.space import STEPS, Family, Setting, Space
 
-# These choose whole sets at 10 to 100 times the cost, so they get all the steps only when named.
-_FEWER_STEPS = {"budget": (0.1, 0.2, 0.3), "dpp_sample": (0.1,)}
 _SLOW_WORK = 50_000_000  # about 50 ms a list
 _REWEIGHED_FAMILIES = 2
 # For each round: how many of the leading families, and into how many parts their step is cut.
@@ -58,7 +56,7 @@ class Sweep:
                 self.left_out[strategy] = obstacle
                 continue
             yield from self._steps(self._space.family(strategy, "pick"))
-            if strategy in STRATEGIES and STRATEGIES[strategy].choose:
+            if strategy in STRATEGIES and STRATEGIES[strategy].picks_a_set:
                 continue  # a set is listed by score anyway
             try:
                 yield from self._steps(self._space.family(strategy, "score"))
@@ -67,20 +65,22 @@ class Sweep:
 
     def _steps(self, family: Family) -> list[Setting]:
         steps: tuple[float, ...] = STEPS if self._space.knob(family.strategy) else (1.0,)
-        if family.strategy not in self._named:
-            steps = _FEWER_STEPS.get(family.strategy, steps)
+        if family.strategy in STRATEGIES and family.strategy not in self._named:
+            steps = STRATEGIES[family.strategy].trial_strengths or steps
         return [self._space.setting(family, strength) for strength in steps]
 
     def _obstacle(self, strategy: str) -> str | None:
         replay, cases = self._replay, self._replay.traffic.cases
         try:
             setting = self._space.setting(self._space.family(strategy, "pick"), 0.5)
-            plan = CompiledProfile(replay.name, setting.profile)
-            work = replay.job(max(cases, key=lambda case: len(case.items) * case.k), plan).work
-            costly = strategy in _FEWER_STEPS or strategy == "cover"
+            compiled = CompiledProfile(replay.name, setting.profile)
+            work = replay.request(
+                max(cases, key=lambda case: len(case.items) * case.k), compiled
+            ).work
+            costly = (each := STRATEGIES.get(strategy)) and (each.all_pairs or each.picks_a_set)
             if costly and work > _SLOW_WORK and strategy not in self._named:
                 return "it is slow on lists this long; name it in --strategies to try it"
-            if all(replay.job(case, plan).run()[0].no_features for case in cases):
+            if all(replay.request(case, compiled).run()[0].no_features for case in cases):
                 return "no candidate has the features that it reads"
         except ValidationError as error:
             return describe(error)

@@ -26,7 +26,7 @@ def _setting(study: Study, trial: Trial) -> dict[str, object]:
     return {
         "setting": setting.label,
         "strategy": "+".join(stage.strategy for stage in profile.pipeline()),
-        "diversity": profile.diversity if "diversity" in profile.usable_options() else None,
+        "diversity": getattr(profile.options, "diversity", None),
         "order": profile.order,
         **weights,
         "config_version": profile.version(),

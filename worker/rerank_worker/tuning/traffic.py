@@ -59,7 +59,7 @@ def gather(
     records: Iterable[Record],
     limit: int,
     handler: Handler,
-    plan: CompiledProfile,
+    compiled: CompiledProfile,
     on_broken: Callable[[str], None],
 ) -> Traffic:
     """Events lose their own `diversity`, which would override every setting that is tried."""
@@ -69,14 +69,16 @@ def gather(
     items: dict[str, int] = {}
     for place, value in sample:
         try:
-            job = handler.request(handler.decode(value), plan)
+            request = handler.request(handler.decode(value), compiled)
         except InputError as error:
             traffic.broken.append(f"{place}: {error.code}: {error}")
             on_broken(traffic.broken[-1])
             continue
-        event, k = job.event, job.problem.k
+        event, k = request.event, request.ranking_input.k
         overrides["diversity"] += event.diversity is not None
-        overrides["profile"] += ("default" if event.profile is None else event.profile) != plan.name
+        overrides["profile"] += (
+            "default" if event.profile is None else event.profile
+        ) != compiled.name
         user = str(event.request_id if event.user_id is None else event.user_id)
         numbers = [items.setdefault(str(each), len(items)) for each in event.candidates["id"]]
         case = Case(
@@ -92,7 +94,7 @@ def gather(
         raise TuningError(
             f"no usable events: {len(sample):,} read, all broken" if sample else "no events found"
         )
-    traffic.notes += _notes(traffic, len(sample), seen, overrides, plan.name)
+    traffic.notes += _notes(traffic, len(sample), seen, overrides, compiled.name)
     return traffic
 
 

@@ -21,7 +21,7 @@ from rerank_worker.kafka.worker.reader import rebalance_timeout_ms
 from rerank_worker.kafka.worker.session import Session, Worker
 from rerank_worker.observability.health import Health, serving_http
 from rerank_worker.observability.metrics import Metrics
-from rerank_worker.ranking.native.jit import CACHE_FOLDER, first_use
+from rerank_worker.ranking.native.cache import CACHE_FOLDER, first_use
 from rerank_worker.service.handler import Handler
 from rerank_worker.service.signals import on_stop_signals
 

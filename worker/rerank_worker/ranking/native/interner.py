@@ -5,72 +5,72 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rerank_worker.ranking.native.intrinsics import load_word, store_word
-from rerank_worker.ranking.native.jit import Array, builder, inline, kernel, step
+from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel, subroutine
 from rerank_worker.ranking.native.scanner import WORD, Cells, hash_of, read, same, seed_of
 
 UNKNOWN = -1
 
 
-class Vocabulary(NamedTuple):
-    slots: Array  # a hash table of codes, at most half full; its length is a power of two
+class InternTable(NamedTuple):
+    buckets: Array  # a hash table of codes, at most half full; its length is a power of two
     bounds: Array  # value c is spelling[bounds[c] : bounds[c + 1]]
     spelling: Array  # with a stride to spare at the end
     size: Array  # one number: how many codes there are
 
 
 @inline
-def slot_of(vocabulary: Vocabulary, text: Array, begin: int, end: int, hashed: int) -> int:
-    """The slot that holds the value's code, or else the empty one where it belongs."""
-    mask = len(vocabulary.slots) - 1
-    slot = hashed & mask
-    while vocabulary.slots[slot] != UNKNOWN:
-        code = vocabulary.slots[slot]
-        known = vocabulary.bounds[code]
-        if vocabulary.bounds[code + 1] - known == end - begin and same(
-            text, begin, vocabulary.spelling, known, end - begin
+def bucket_of(table: InternTable, text: Array, begin: int, end: int, hashed: int) -> int:
+    """The bucket that holds the value's code, or else the empty one where it belongs."""
+    mask = len(table.buckets) - 1
+    bucket = hashed & mask
+    while table.buckets[bucket] != UNKNOWN:
+        code = table.buckets[bucket]
+        known = table.bounds[code]
+        if table.bounds[code + 1] - known == end - begin and same(
+            text, begin, table.spelling, known, end - begin
         ):
             break
-        slot = (slot + 1) & mask
-    return slot
+        bucket = (bucket + 1) & mask
+    return bucket
 
 
-@step
-def learn(
-    vocabulary: Vocabulary, text: Array, begins: Array, ends: Array, seed: Any, codes: Array
+@subroutine
+def intern(
+    table: InternTable, text: Array, begins: Array, ends: Array, seed: Any, codes: Array
 ) -> None:
-    """Fills in `codes`, adding the values that are new. The vocabulary must have room."""
+    """Fills in `codes`, adding the values that are new. The table must have room."""
     for value in range(len(begins)):
         begin, end = begins[value], ends[value]
-        slot = slot_of(vocabulary, text, begin, end, hash_of(text, begin, end, seed))
-        if vocabulary.slots[slot] == UNKNOWN:
-            code = vocabulary.size[0]
-            at = vocabulary.bounds[code]
+        bucket = bucket_of(table, text, begin, end, hash_of(text, begin, end, seed))
+        if table.buckets[bucket] == UNKNOWN:
+            code = table.size[0]
+            at = table.bounds[code]
             for offset in range(0, end - begin, WORD):
-                store_word(vocabulary.spelling, at + offset, load_word(text, begin + offset))
-            vocabulary.bounds[code + 1] = at + end - begin
-            vocabulary.slots[slot] = code
-            vocabulary.size[0] += 1
-        codes[value] = vocabulary.slots[slot]
+                store_word(table.spelling, at + offset, load_word(text, begin + offset))
+            table.bounds[code + 1] = at + end - begin
+            table.buckets[bucket] = code
+            table.size[0] += 1
+        codes[value] = table.buckets[bucket]
 
 
-@builder
-def encode(text: Array) -> tuple[Cells, Array, Vocabulary]:
-    """Reads cells, and codes their values in a vocabulary of their own."""
+@allocating
+def encode(text: Array) -> tuple[Cells, Array, InternTable]:
+    """Reads cells, and codes their values in a table of their own."""
     cells = read(text)
     values = len(cells.begins)
-    slots = 16
-    while slots < 2 * values:
-        slots *= 2
-    vocabulary = Vocabulary(
-        np.full(slots, UNKNOWN, np.int32),
+    buckets = 16
+    while buckets < 2 * values:
+        buckets *= 2
+    table = InternTable(
+        np.full(buckets, UNKNOWN, np.int32),
         np.empty(values + 1, np.int64),
         np.empty(len(text), np.uint8),
         np.zeros(1, np.int64),
     )
-    vocabulary.bounds[0] = 0
+    table.bounds[0] = 0
     codes = np.empty(values, np.int32)
-    learn(vocabulary, text, cells.begins, cells.ends, seed_of(text), codes)
-    return cells, codes, vocabulary
+    intern(table, text, cells.begins, cells.ends, seed_of(text), codes)
+    return cells, codes, table
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 orjson writes Python lists out far faster than a Python loop can walk them, and spells equal
 values alike. So columns reach the kernels as JSON text: a list of columns, each a list of cells,
-each null, a value or a list of values. Quotes are left out, which makes 12 and "12" one value.
+each null, a value or a list of values. A cell is one item's entry in one column.
+Quotes are left out, which makes 12 and "12" one value.
 """
 
 import secrets
@@ -14,7 +15,7 @@ import orjson
 
 from rerank_worker.errors import InputError
 from rerank_worker.ranking.native.intrinsics import load_word, popcount
-from rerank_worker.ranking.native.jit import Array, builder, inline, step
+from rerank_worker.ranking.native.jit import Array, allocating, inline, subroutine
 
 QUOTE, BACKSLASH, COMMA, OPEN, CLOSE, NULL = b'"\\,[]n'
 WORD = 8
@@ -43,7 +44,7 @@ def write(columns: Sequence[Any]) -> Array:
         raise InputError("ids, categories or attributes: not valid Unicode") from None
 
 
-@builder
+@allocating
 def read(text: Array) -> Cells:
     most = len(text) // 2
     cells = Cells(
@@ -59,7 +60,7 @@ def read(text: Array) -> Cells:
     )
 
 
-@step
+@subroutine
 def _split(text: Array, cells: Cells) -> int:
     at = depth = count = values = 0
     while at < len(text) - STRIDE:

@@ -4,59 +4,65 @@ Greedy lists of rising diversity are each improved by swaps, and the best one is
 """
 
 import math
+from functools import partial
 
 import numpy as np
+from pydantic import Field
 
-from rerank_worker.ranking.candidates import OPEN, Candidates
+from rerank_worker.ranking.candidates import ELIGIBLE, Candidates
 from rerank_worker.ranking.constraints import (
     EMPTY,
     ConstraintState,
     Rules,
     broken_by,
-    new_board,
-    survey,
+    new_constraints,
+    prepare_slot,
 )
-from rerank_worker.ranking.greedy import select
-from rerank_worker.ranking.native.jit import Array, kernel, step
+from rerank_worker.ranking.native.jit import Array, kernel, subroutine
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.similarity import Features, featured, fill_similarities
 from rerank_worker.ranking.strategies import mmr, msd
-from rerank_worker.ranking.strategy import Problem, Selection, Size, Strategy
+from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
 
-STARTS = [
-    strategy.method(Options(diversity=diversity))
-    for strategy, diversity in ((mmr, 0), (mmr, 0.5), (msd, 0.5), (msd, 0.7), (msd, 0.85), (msd, 1))
+_STARTS = [
+    *(partial(mmr.select, options=mmr.MmrOptions(diversity=d)) for d in (0, 0.5)),
+    *(partial(msd.select, options=msd.MsdOptions(diversity=d)) for d in (0.5, 0.7, 0.85, 1)),
 ]
 SLACK = 1e-6  # for rounding in a sum of similarities
 
 
-def choose(problem: Problem, options: Options) -> Selection:
-    features, pool, k, rules = problem[:4]
-    assert options.budget is not None
-    others = pool.order[(pool.status[pool.order] == OPEN) & featured(features, pool.order)]
+class BudgetOptions(Options):
+    budget: float = Field(ge=0, examples=[1.1])  # the most similarity to allow
+
+
+def select(given: RankingInput, options: BudgetOptions) -> Selection:
+    features, candidates, _, rules = given[:4]
+    order, budget = candidates.order, options.budget
+    others = order[(candidates.status[order] == ELIGIBLE) & featured(features, order)]
     found = []
-    for method in STARTS:
-        start = select(features, pool, rules, method, msd.workspace(problem, -1), k)
-        movable = start.deciders & rules.pins() == 0
-        rows, total = _swap(features, pool, rules, start.rows, movable, others, options.budget)
-        excess = total - options.budget if total > options.budget + SLACK else 0
-        merit = (len(rows), -start.unkept, -excess, round(math.fsum(pool.relevance[rows]), 9))
+    for greedy in _STARTS:
+        start = greedy(given)
+        movable = start.deciding_rules & rules.pins() == 0
+        rows, total = _swap(features, candidates, rules, start.rows, movable, others, budget)
+        excess = total - budget if total > budget + SLACK else 0
+        relevance = round(math.fsum(candidates.relevance[rows]), 9)
+        merit = len(rows), -start.broken_rules, -excess, relevance
         found.append((merit, start._replace(rows=rows, over_budget=excess > 0)))
-        if method is STARTS[0] and not excess and (rows == start.rows).all():
+        if greedy is _STARTS[0] and not excess and (rows == start.rows).all():
             break
     best = max(found, key=lambda entry: entry[0])[1]
     best = best._replace(gains=np.zeros(len(best.rows)))
-    return best if rules.about_position() else best.in_order_of(pool.order)
+    return best if rules.about_position() else best.in_order_of(order)
 
 
 def work_ns(size: Size, _options: Options) -> float:
-    return len(STARTS) * size.candidates * size.picks * (4 * size.comparison_ns + 16 * size.picks)
+    return len(_STARTS) * size.candidates * size.picks * (4 * size.comparison_ns + 16 * size.picks)
 
 
 @kernel
 def _swap(
     features: Features,
-    pool: Candidates,
+    candidates: Candidates,
     rules: Rules,
     rows: Array,
     movable: Array,
@@ -64,31 +70,39 @@ def _swap(
     budget: float,
 ) -> tuple[Array, float]:
     """Swaps to get within the budget, then to gain relevance. Returns the similarity spent too."""
-    board = new_board(features, rules, pool.history, pool.order, len(rows))
-    listed = board.slots[board.first :]
+    constraints = new_constraints(features, rules, candidates, len(rows))
+    listed = constraints.slots[constraints.first :]
     column_of = np.full(features.rows, -1, np.int64)
     for column in range(len(others)):
         column_of[others[column]] = column
     table = np.zeros((len(rows), len(others)))
     load = np.zeros(len(others))
     for slot in range(len(rows)):
-        _seat(features, table, load, others, listed, slot, rows[slot])
+        _put_in_slot(features, table, load, others, listed, slot, rows[slot])
     swaps_left = 10 * len(rows) + 20
     while True:
         total = 0.0
         for row in listed:
             total += load[column_of[row]] / 2 if column_of[row] >= 0 else 0.0
         slot, column = _best_swap(
-            features, pool, board, table, load, others, column_of, movable, budget + SLACK - total
+            features,
+            candidates,
+            constraints,
+            table,
+            load,
+            others,
+            column_of,
+            movable,
+            budget + SLACK - total,
         )
         if slot < 0 or not swaps_left:
             return listed, total
-        _seat(features, table, load, others, listed, slot, others[column])
+        _put_in_slot(features, table, load, others, listed, slot, others[column])
         swaps_left -= 1
 
 
-@step
-def _seat(
+@subroutine
+def _put_in_slot(
     features: Features, table: Array, load: Array, others: Array, listed: Array, slot: int, row: int
 ) -> None:
     """`table` has each slot's sim⁺ to the other items, and `load` its sums over the slots."""
@@ -101,11 +115,11 @@ def _seat(
         load[column] += table[slot, column]
 
 
-@step
+@subroutine
 def _best_swap(
     features: Features,
-    pool: Candidates,
-    board: ConstraintState,
+    candidates: Candidates,
+    constraints: ConstraintState,
     table: Array,
     load: Array,
     others: Array,
@@ -113,35 +127,43 @@ def _best_swap(
     movable: Array,
     room: float,
 ) -> tuple[int, int]:
-    listed = board.slots[board.first :]
+    listed = constraints.slots[constraints.first :]
     best_slot, best_column, best = -1, -1, (1e-12 if room >= 0 else -np.inf)
     for slot in range(len(listed)):
         row = listed[slot]
         if not movable[slot] or column_of[row] < 0:
             continue
         listed[slot] = EMPTY
-        survey(features, board, board.first + slot)
+        prepare_slot(features, constraints, constraints.first + slot)
         listed[slot] = row
         for column in range(len(others)):
             added = load[column] - table[slot, column] - load[column_of[row]]
-            merit = pool.relevance[others[column]] - pool.relevance[row]
+            merit = candidates.relevance[others[column]] - candidates.relevance[row]
             if room >= 0 and merit <= best:
                 break
             if added > (room if room >= 0 else -SLACK):
                 continue
             if room < 0 and merit < 0:
                 merit /= min(-added, -room)  # relevance lost for each unit of excess removed
-            if merit > best + 1e-12 and _may_enter(features, board, others[column]):
+            if merit > best + 1e-12 and _may_enter(features, constraints, others[column]):
                 best_slot, best_column, best = slot, column, merit
     return best_slot, best_column
 
 
-@step
-def _may_enter(features: Features, board: ConstraintState, row: int) -> bool:
-    for listed in board.slots[board.first :]:
+@subroutine
+def _may_enter(features: Features, constraints: ConstraintState, row: int) -> bool:
+    for listed in constraints.slots[constraints.first :]:
         if listed == row:
             return False
-    return not broken_by(features, board, row)
+    return not broken_by(features, constraints, row)
 
 
-STRATEGY = Strategy(("budget",), "similarity", choose=choose, work_ns=work_ns)
+STRATEGY = Strategy(
+    BudgetOptions,
+    "similarity",
+    select,
+    work_ns,
+    picks_a_set=True,
+    swept_option="budget",
+    trial_strengths=(0.1, 0.2, 0.3),
+)

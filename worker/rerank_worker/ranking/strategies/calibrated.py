@@ -1,99 +1,106 @@
-"""Calibrated recommendations (Steck, 2018): match the list's mix of categories to a target.
-
-The weights are the target p. The tally is the picks' mass in each category, and the totals are
-their whole mass and the two gains that `prepare` works out.
-"""
+"""Calibrated recommendations (Steck, 2018): match the list's mix of categories to a target."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from rerank_worker.ranking import greedy
 from rerank_worker.ranking.bitsets import members
-from rerank_worker.ranking.candidates import Candidates
-from rerank_worker.ranking.native.jit import Array, inline, kernel, step
-from rerank_worker.ranking.options import Options
+from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
+from rerank_worker.ranking.options import (
+    WithDiversity,
+    WithField,
+)
 from rerank_worker.ranking.similarity import Features
-from rerank_worker.ranking.state import Method, State, Workspace, cell_of, code_of
-from rerank_worker.ranking.strategy import Problem, Size, Strategy
+from rerank_worker.ranking.slate import Slate, Tradeoff, cell_of, clear
+from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
 
-CODE = code_of("calibrated")
 SMOOTHING = 0.01
 
 
-def method(options: Options) -> Method:
-    return Method(CODE, 1 - options.diversity, options.diversity, falls=False)
+class CalibratedOptions(WithDiversity, WithField):
+    pass
 
 
-def workspace(problem: Problem, field: int) -> Workspace:
-    pool, mix = problem.pool, problem.target
-    if not problem.features.sets.width:
-        return Workspace()
+class Calibrated(NamedTuple):
+    target: Array  # by category: its share
+    mass: Array  # by category: each pick spreads 1 evenly over its own
+    total_mass: Array  # one number
+    # The gain of an item with no categories, and of one whose categories are all off target.
+    base_gains: Array
+
+    def gain(self, slate: Slate, item: int, start: int, end: int, needed: float) -> float:
+        codes = members(slate.features.sets, cell_of(slate, item))
+        total, mass = self.base_gains[1 if len(codes) else 0], self.total_mass[0] + 1
+        for code in codes:
+            if self.target[code] > 0:
+                lift = _share(self, code, 1 / len(codes), mass) / _share(self, code, 0.0, mass)
+                total += self.target[code] * math.log(lift)
+        return float(total)
+
+    def update(self, slate: Slate, start: int, new: int, end: int) -> float:
+        if new == start:
+            clear(self.mass)
+            clear(self.total_mass)
+        for item in slate.picks[new:end]:
+            codes = members(slate.features.sets, cell_of(slate, item))
+            self.total_mass[0] += len(codes) > 0
+            for code in codes:
+                self.mass[code] += 1 / len(codes)
+        for added in range(2):
+            self.base_gains[added] = -_divergence(self, self.total_mass[0] + added)
+        return np.inf
+
+
+@subroutine
+def _divergence(state: Calibrated, total_mass: float) -> float:
+    total = 0.0
+    for code in range(len(state.target)):
+        wanted = state.target[code]
+        if wanted > 0:
+            total -= wanted * math.log(_share(state, code, 0.0, total_mass) / wanted)
+    return total
+
+
+@inline
+def _share(state: Calibrated, code: int, added: float, total_mass: float) -> float:
+    """A category's share of the list, smoothed towards the target so that it is never 0."""
+    share = (state.mass[code] + added) / max(total_mass, 1.0)
+    return float((1 - SMOOTHING) * share + SMOOTHING * state.target[code])
+
+
+def select(given: RankingInput, options: CalibratedOptions) -> Selection:
+    target = _target(given) if given.features.sets.width else np.zeros(0)
+    state = Calibrated(target, np.zeros(len(target)), np.zeros(1), np.zeros(2))
+    diversity, window = options.diversity, options.window or 0
+    tradeoff = Tradeoff(1 - diversity, diversity, window=window, diminishing=False)
+    return greedy.select(given, tradeoff, state, by_field=True)
+
+
+def _target(given: RankingInput) -> Array:
+    """The event's own, or else the candidates' mix, weighted by relevance if any has some."""
+    (order, relevance, _, _), mix = given.candidates, given.target
     if mix is None:
-        mix = _mix(problem.features, pool, field)
+        mix = _mix(given.features, order, relevance, given.field)
     if not mix.any():
-        mix = _mix(problem.features, pool._replace(relevance=np.ones_like(pool.relevance)), field)
-    mix = mix / (mix.max() or 1)
-    return Workspace(weights=mix / (mix.sum() or 1))
-
-
-def work_ns(size: Size, options: Options) -> float:
-    return size.picks * (size.candidates * size.comparison_ns * 3 + size.values * 40)
+        mix = _mix(given.features, order, np.ones_like(relevance), given.field)
+    mix = mix / (mix.max() or 1)  # first, so that the sum cannot overflow
+    return np.asarray(mix / (mix.sum() or 1))
 
 
 @kernel
-def _mix(features: Features, pool: Candidates, field: int) -> Array:
+def _mix(features: Features, rows: Array, weights: Array, field: int) -> Array:
     mix = np.zeros(features.sets.width)
-    for row in pool.order:
+    for row in rows:
         codes = members(features.sets, field * features.rows + row)
         for code in codes:
-            mix[code] += pool.relevance[row] / len(codes)
+            mix[code] += weights[row] / len(codes)
     return mix
 
 
-@inline
-def _smoothed(state: State, code: int, added: float, mass: float) -> float:
-    share = (state.tally[code] + added) / max(mass, 1.0)
-    return float((1 - SMOOTHING) * share + SMOOTHING * state.weights[code])
+def work_ns(size: Size, _options: CalibratedOptions) -> float:
+    return size.picks * (size.candidates * size.comparison_ns * 3 + size.values * 40)
 
 
-@step
-def prepare(state: State) -> None:
-    """The gain of an item with no categories, and that of one whose categories are off target."""
-    for extra in range(2):
-        total = 0.0
-        for code in range(len(state.weights)):
-            target = state.weights[code]
-            if target > 0:
-                total += target * math.log(
-                    _smoothed(state, code, 0.0, state.totals[0] + extra) / target
-                )
-        state.totals[1 + extra] = total
-
-
-@inline
-def gain(state: State, position: int) -> float:
-    codes = members(state.features.sets, cell_of(state, position))
-    total, mass = state.totals[2 if len(codes) else 1], state.totals[0] + 1
-    for code in codes:
-        if state.weights[code] > 0:
-            lift = _smoothed(state, code, 1 / len(codes), mass) / _smoothed(state, code, 0.0, mass)
-            total += state.weights[code] * math.log(lift)
-    return float(total)
-
-
-@inline
-def absorb(state: State, position: int) -> None:
-    codes = members(state.features.sets, cell_of(state, position))
-    state.totals[0] += len(codes) > 0
-    for code in codes:
-        state.tally[code] += 1 / len(codes)
-
-
-STRATEGY = Strategy(
-    ("diversity", "window", "field"),
-    "field",
-    method,
-    workspace,
-    work_ns=work_ns,
-    weighs_by_relevance=True,
-)
+STRATEGY = Strategy(CalibratedOptions, "field", select, work_ns, multiplies_relevance=True)

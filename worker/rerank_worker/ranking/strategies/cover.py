@@ -1,29 +1,54 @@
 """Saturating coverage (Lin and Bilmes, 2011): represent all the candidates."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.native.jit import Array, inline, kernel, summation
-from rerank_worker.ranking.options import Options
+from rerank_worker.ranking import greedy
+from rerank_worker.ranking.native.jit import Array, kernel, summation
+from rerank_worker.ranking.options import (
+    WithDiversity,
+    WithWindow,
+)
 from rerank_worker.ranking.similarity import all_pairs
-from rerank_worker.ranking.state import Method, State, Workspace, code_of
-from rerank_worker.ranking.strategy import Problem, Size, Strategy
-
-CODE = code_of("cover")
+from rerank_worker.ranking.slate import Slate, Tradeoff, clear
+from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
 
 
-def method(options: Options) -> Method:
-    return Method(CODE, 1 - options.diversity, options.diversity, top_gain=1.0, rounding=1e-6)
+class CoverOptions(WithDiversity, WithWindow):
+    pass
 
 
-def workspace(problem: Problem, _field: int) -> Workspace:
-    """The table has each position's sim⁺ to each candidate. The weights scale the gains to 1."""
-    order, history = problem.pool.order, problem.pool.history
-    pairs = all_pairs(problem.features, np.concatenate((order, history)))
-    table = np.ascontiguousarray(pairs[:, : len(order)], np.float32)
-    largest = _clip_and_find_largest_gain(table)
-    return Workspace(table, np.full(len(order), 1 / (largest or 1)))
+class Cover(NamedTuple):
+    similarities: Array  # of each item to each candidate, and never below 0
+    scale: float  # makes the largest gain 1
+    covered: Array  # by candidate: the sum of its similarities to the picks
+    coverage: Array  # one number: the sum of the square roots of those
+
+    def gain(self, slate: Slate, item: int, start: int, end: int, needed: float) -> float:
+        added = _coverage_with(self.covered, self.similarities[item]) - self.coverage[0]
+        return float(added * self.scale)
+
+    def update(self, slate: Slate, start: int, new: int, end: int) -> float:
+        if new == start:
+            clear(self.covered)
+            clear(self.coverage)
+        for item in slate.picks[new:end]:
+            self.coverage[0] = _coverage_with(self.covered, self.similarities[item])
+            for other in range(len(self.covered)):
+                self.covered[other] += self.similarities[item, other]
+        return np.inf
+
+
+def select(given: RankingInput, options: CoverOptions) -> Selection:
+    order, diversity = given.candidates.order, options.diversity
+    pairs = all_pairs(given.features, np.concatenate((order, given.candidates.history)))
+    similarities = np.ascontiguousarray(pairs[:, : len(order)], np.float32)
+    largest = _clip_and_find_largest_gain(similarities)
+    state = Cover(similarities, 1 / (largest or 1), np.zeros(len(order)), np.zeros(1))
+    tradeoff = Tradeoff(1 - diversity, diversity, 1.0, options.window or 0, tolerance=1e-6)
+    return greedy.select(given, tradeoff, state)
 
 
 @kernel
@@ -35,36 +60,20 @@ def _clip_and_find_largest_gain(table: Array) -> float:
             # A square root would blow float32's noise around 0 up into a real gain.
             table[row, other] = table[row, other] if table[row, other] > 1e-6 else np.float32(0)
         if row < count:
-            largest = max(largest, _covered(nothing, table[row]))
+            largest = max(largest, _coverage_with(nothing, table[row]))
     return largest
 
 
-def work_ns(size: Size, options: Options) -> float:
-    return size.candidates**2 * (size.comparison_ns + size.picks)
-
-
 @summation
-def _covered(tally: Array, added: Array) -> float:
+def _coverage_with(covered: Array, added: Array) -> float:
     total = 0.0
-    for other in range(len(tally)):
-        total += math.sqrt(tally[other] + added[other])
+    for other in range(len(covered)):
+        total += math.sqrt(covered[other] + added[other])
     return total
 
 
-@inline
-def gain(state: State, position: int) -> float:
-    return float(
-        (_covered(state.tally, state.table[position]) - state.totals[0]) * state.weights[0]
-    )
+def work_ns(size: Size, _options: CoverOptions) -> float:
+    return size.candidates**2 * (size.comparison_ns + size.picks)
 
 
-@inline
-def absorb(state: State, position: int) -> None:
-    state.totals[0] = _covered(state.tally, state.table[position])
-    for other in range(len(state.tally)):
-        state.tally[other] += state.table[position, other]
-
-
-STRATEGY = Strategy(
-    ("diversity", "window"), "similarity", method, workspace, work_ns=work_ns, all_pairs=True
-)
+STRATEGY = Strategy(CoverOptions, "similarity", select, work_ns, all_pairs=True)

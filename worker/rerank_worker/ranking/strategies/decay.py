@@ -1,29 +1,41 @@
-"""Discount an item for each pick that shares a value with it. Constants: decay and floor."""
+"""Discount an item for each pick that shares a value with it."""
 
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from rerank_worker.ranking import greedy
 from rerank_worker.ranking.bitsets import shared
-from rerank_worker.ranking.native.jit import inline
-from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.state import Method, State, cell_of, code_of
-from rerank_worker.ranking.strategy import Strategy
-
-CODE = code_of("decay")
+from rerank_worker.ranking.native.jit import Array
+from rerank_worker.ranking.options import Share, WithField
+from rerank_worker.ranking.slate import Slate, Tradeoff, cell_of
+from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 
 
-def method(options: Options) -> Method:
-    return Method(CODE, 1.0, 1.0, rounding=0.0, constants=(options.decay, options.floor, 0.0))
+class DecayOptions(WithField):
+    decay: Share = Field(0.5, examples=[0.3, 0.9])
+    floor: Share = Field(0.25, examples=[0, 0.6])
 
 
-@inline
-def gain(state: State, position: int, end: int) -> float:
-    decay, floor, _ = state.method.constants
-    lost, cell = state.running[position], cell_of(state, position)  # 1 − decay^m
-    for pick in range(state.compared[position], end):
-        if shared(state.features.sets, cell, cell_of(state, state.picks[pick])):
-            lost = 1 - (1 - lost) * decay
-    state.running[position], state.compared[position] = lost, end
-    return float(-state.relevance[position] * (1 - floor) * lost)
+class Decay(NamedTuple):
+    decay: float
+    floor: float
+    lost: Array  # by item: 1 − decayᵐ, where m of the picks compared so far share a value with it
+
+    def gain(self, slate: Slate, item: int, start: int, end: int, needed: float) -> float:
+        lost, cell = self.lost[item] if slate.compared[item] > start else 0.0, cell_of(slate, item)
+        for pick in slate.picks[slate.compared[item] : end]:
+            if shared(slate.features.sets, cell, cell_of(slate, pick)):
+                lost = 1 - (1 - lost) * self.decay
+        self.lost[item], slate.compared[item] = lost, end
+        return float(-slate.relevance[item] * (1 - self.floor) * lost)
 
 
-STRATEGY = Strategy(
-    ("window", "field", "decay", "floor"), "field", method, weighs_by_relevance=True
-)
+def select(given: RankingInput, options: DecayOptions) -> Selection:
+    state = Decay(options.decay, options.floor, np.empty(given.items))
+    tradeoff = Tradeoff(1.0, 1.0, window=options.window or 0, tolerance=0.0)
+    return greedy.select(given, tradeoff, state, by_field=True)
+
+
+STRATEGY = Strategy(DecayOptions, "field", select, multiplies_relevance=True, swept_option="decay")

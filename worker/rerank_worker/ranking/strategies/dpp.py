@@ -1,44 +1,50 @@
 """Greedy determinantal point process (Chen, Zhang and Zhou, 2018): span the most volume."""
 
 import math
+from typing import Literal, NamedTuple
 
-from rerank_worker.ranking.native.jit import inline
-from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.state import Method, State, code_of
-from rerank_worker.ranking.strategies import residual
-from rerank_worker.ranking.strategy import Strategy
+import numpy as np
 
-CODE = code_of("dpp")
-ADDITIVE = code_of("additive dpp")
-
-
-def method(options: Options) -> Method:
-    ridge, diversity = options.ridge, options.diversity
-    if options.kernel == "additive":
-        # Relevance is on the diagonal, so the gain is what the picks take off it. The floor on
-        # pivots can lift a gain above 0, but only to a value that every candidate reaches.
-        return Method(ADDITIVE, 1.0, 1.0, falls=False, constants=(ridge, diversity, 0.0))
-    return Method(CODE, 1 - diversity, diversity, constants=(ridge, 1 - ridge, 0.0))
-
-
-@inline
-def diagonal(state: State, position: int) -> float:
-    return float(state.relevance[position]) if state.method.code == ADDITIVE else 1.0
-
-
-@inline
-def gain(state: State, position: int, start: int, end: int, needed: float) -> float:
-    own, additive = diagonal(state, position), state.method.code == ADDITIVE
-    least = own + needed if additive else math.exp(needed)
-    left = residual.residual(state, position, own, start, end, least)
-    found = left - own if additive else math.log(left)
-    return found if left > least else min(found, needed)
-
-
-STRATEGY = Strategy(
-    ("diversity", "window", "kernel", "ridge"),
-    "similarity",
-    method,
-    residual.workspace,
-    work_ns=residual.work_ns,
+from rerank_worker.ranking import greedy
+from rerank_worker.ranking.cholesky import Cholesky, add_pick, new_cholesky, residual, work_ns
+from rerank_worker.ranking.options import (
+    WithRidge,
+    WithWindow,
 )
+from rerank_worker.ranking.slate import Slate, Tradeoff
+from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+
+
+class DppOptions(WithRidge, WithWindow):
+    kernel: Literal["ridge", "additive"] = "ridge"
+
+
+class Dpp(NamedTuple):
+    cholesky: Cholesky
+    additive: bool  # relevance is on the diagonal, so the gain is what the picks take off it
+
+    def gain(self, slate: Slate, item: int, start: int, end: int, needed: float) -> float:
+        diagonal = slate.relevance[item] if self.additive else 1.0
+        least = diagonal + needed if self.additive else math.exp(needed)
+        left = residual(self.cholesky, slate, item, diagonal, start, end, least)
+        found = float(left - diagonal if self.additive else math.log(left))
+        return found if left > least else min(found, needed)
+
+    def update(self, slate: Slate, start: int, new: int, end: int) -> float:
+        for slot in range(new, end):
+            diagonal = slate.relevance[slate.picks[slot]] if self.additive else 1.0
+            add_pick(self.cholesky, slate, diagonal, start, slot)
+        return np.inf
+
+
+def select(given: RankingInput, options: DppOptions) -> Selection:
+    diversity, window, additive = options.diversity, options.window or 0, options.kernel != "ridge"
+    tradeoff, coupling = Tradeoff(1 - diversity, diversity, window=window), 1 - options.ridge
+    if additive:
+        # The floor on pivots can lift a gain above 0, but only to a value that all items reach.
+        tradeoff, coupling = Tradeoff(1.0, 1.0, window=window, diminishing=False), diversity
+    cholesky = new_cholesky(given, options.ridge, coupling, window)
+    return greedy.select(given, tradeoff, Dpp(cholesky, additive))
+
+
+STRATEGY = Strategy(DppOptions, "similarity", select, work_ns)

@@ -3,40 +3,45 @@
 import hashlib
 
 import numpy as np
+from pydantic import Field
 
-from rerank_worker.ranking.candidates import OPEN
-from rerank_worker.ranking.greedy import select
+from rerank_worker.ranking.candidates import ELIGIBLE
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.options import Options
+from rerank_worker.ranking.options import WithRidge
 from rerank_worker.ranking.similarity import Features, all_pairs, featured
-from rerank_worker.ranking.state import Workspace
 from rerank_worker.ranking.strategies import relevance
-from rerank_worker.ranking.strategy import Problem, Selection, Size, Strategy
+from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
 
 _CERTAIN = 60.0  # log odds past which float64 cannot tell an outcome from certain
 
 
-def choose(problem: Problem, options: Options) -> Selection:
-    features, pool, k, rules = problem[:4]
-    top = select(features, pool, rules, relevance.METHOD, Workspace(), k)
+class SampleOptions(WithRidge):
+    seed: int = Field(0, examples=[1, 2])
+
+
+def select(given: RankingInput, options: SampleOptions) -> Selection:
+    features, candidates = given[:2]
+    top = relevance.select(given)
     # Items with no features keep their places, and the draw is for the other slots.
     drawn = featured(features, top.rows)
-    rows = pool.order[(pool.status[pool.order] == OPEN) & featured(features, pool.order)]
+    rows = candidates.order[
+        (candidates.status[candidates.order] == ELIGIBLE) & featured(features, candidates.order)
+    ]
     if options.diversity == 0 or drawn.sum() in (0, len(rows)):
         return top
-    digest = hashlib.sha256(f"{options.seed}:{problem.request}".encode()).digest()
+    digest = hashlib.sha256(f"{options.seed}:{given.request_id}".encode()).digest()
     random = np.random.default_rng(int.from_bytes(digest))
-    kernel = _kernel(features, rows, pool.history, options.ridge)
-    sample = _sample(kernel, _log_weights(pool.relevance[rows], options), drawn.sum(), random)
+    kernel = _kernel(features, rows, candidates.history, options.ridge)
+    sample = _sample(kernel, _log_weights(candidates.relevance[rows], options), drawn.sum(), random)
     top.rows[drawn] = rows[sample]
-    return top.in_order_of(pool.order)
+    return top.in_order_of(candidates.order)
 
 
-def probability(problem: Problem, options: Options, chosen: Array) -> float:
+def probability(given: RankingInput, options: SampleOptions, chosen: Array) -> float:
     """det(L_Y) / det(L + I): how likely the DPP is to give exactly the rows `chosen`."""
-    rows = problem.pool.order
-    kernel = _kernel(problem.features, rows, problem.pool.history, options.ridge)
-    log_weights = _log_weights(problem.pool.relevance[rows], options)
+    rows = given.candidates.order
+    kernel = _kernel(given.features, rows, given.candidates.history, options.ridge)
+    log_weights = _log_weights(given.candidates.relevance[rows], options)
     inside = np.isin(rows, chosen)
     log_shares = -np.logaddexp(0, np.where(inside, -log_weights, log_weights))
     log_volume = np.linalg.slogdet(kernel[np.ix_(inside, inside)])[1]
@@ -44,11 +49,11 @@ def probability(problem: Problem, options: Options, chosen: Array) -> float:
     return float(np.exp(log_shares.sum() + log_volume - log_total))
 
 
-def work_ns(size: Size, _options: Options) -> float:
+def work_ns(size: Size, _options: SampleOptions) -> float:
     return size.candidates**2 * (size.comparison_ns + 100 + size.candidates / 3)
 
 
-def _log_weights(relevances: Array, options: Options) -> Array:
+def _log_weights(relevances: Array, options: SampleOptions) -> Array:
     """log q², where L = q · kernel · q."""
     with np.errstate(over="ignore"):
         return np.clip(relevances * (1 - options.diversity) / options.diversity, -1e300, 1e300)
@@ -121,10 +126,12 @@ def _project(vectors: Array, random: np.random.Generator) -> Array:
 
 
 STRATEGY = Strategy(
-    ("diversity", "ridge", "seed"),
+    SampleOptions,
     "similarity",
-    choose=choose,
-    work_ns=work_ns,
+    select,
+    work_ns,
     all_pairs=True,
-    keeps_slot_rules=False,
+    keeps_constraints=False,
+    picks_a_set=True,
+    trial_strengths=(0.1,),
 )

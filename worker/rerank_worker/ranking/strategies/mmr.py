@@ -1,25 +1,37 @@
 """Maximal marginal relevance (Carbonell and Goldstein, 1998): keep away from the nearest pick."""
 
-from rerank_worker.ranking.native.jit import inline
-from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.state import Method, State, code_of, similarity_to_pick
-from rerank_worker.ranking.strategy import Strategy
+from typing import NamedTuple
 
-CODE = code_of("mmr")
+import numpy as np
 
-
-def method(options: Options) -> Method:
-    return Method(CODE, 1 - options.diversity, options.diversity, top_gain=1.0)
-
-
-@inline
-def gain(state: State, position: int, end: int, needed: float) -> float:
-    nearest, pick = state.running[position], state.compared[position]
-    while pick < end and 1 - nearest > needed:
-        nearest = max(nearest, similarity_to_pick(state, position, pick))
-        pick += 1
-    state.running[position], state.compared[position] = nearest, pick
-    return float(1 - nearest)
+from rerank_worker.ranking import greedy
+from rerank_worker.ranking.native.jit import Array
+from rerank_worker.ranking.options import WithDiversity, WithWindow
+from rerank_worker.ranking.slate import Slate, Tradeoff, similarity_to_pick
+from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 
 
-STRATEGY = Strategy(("diversity", "window"), "similarity", method)
+class MmrOptions(WithDiversity, WithWindow):
+    pass
+
+
+class Mmr(NamedTuple):
+    nearest: Array  # by item: its highest similarity to the picks compared so far
+
+    def gain(self, slate: Slate, item: int, start: int, end: int, needed: float) -> float:
+        slot = slate.compared[item]
+        nearest = self.nearest[item] if slot > start else 0.0
+        while slot < end and 1 - nearest > needed:
+            nearest = max(nearest, similarity_to_pick(slate, item, slot))
+            slot += 1
+        self.nearest[item], slate.compared[item] = nearest, slot
+        return float(1 - nearest)
+
+
+def select(given: RankingInput, options: MmrOptions) -> Selection:
+    diversity = options.diversity
+    tradeoff = Tradeoff(1 - diversity, diversity, max_gain=1.0, window=options.window or 0)
+    return greedy.select(given, tradeoff, Mmr(np.empty(given.items)))
+
+
+STRATEGY = Strategy(MmrOptions, "similarity", select)

@@ -1,9 +1,18 @@
 """Score order: the control arm."""
 
-from rerank_worker.ranking.state import Method, code_of
-from rerank_worker.ranking.strategy import Strategy
+from typing import NamedTuple
 
-METHOD = Method(code_of("relevance"), slope=1.0, scale=0.0)
-STRATEGY = Strategy(
-    options=(), reads="nothing", method=lambda _: METHOD, work_ns=lambda size, _: size.candidates
-)
+from rerank_worker.ranking import greedy
+from rerank_worker.ranking.options import Options
+from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+
+
+class NoGain(NamedTuple):
+    """It overrides nothing, so every gain is 0."""
+
+
+def select(given: RankingInput, _options: Options | None = None) -> Selection:
+    return greedy.select(given, greedy.SCORE_ORDER, NoGain())
+
+
+STRATEGY = Strategy(Options, "nothing", select, work_ns=lambda size, _: size.candidates)

@@ -5,15 +5,23 @@ That is `novelty = "any"` with no weight on relevance, since ties go to the more
 
 import math
 
-from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.state import Method
-from rerank_worker.ranking.strategies import novelty
-from rerank_worker.ranking.strategy import Strategy
+from rerank_worker.ranking import greedy
+from rerank_worker.ranking.options import (
+    WithField,
+)
+from rerank_worker.ranking.slate import Tradeoff
+from rerank_worker.ranking.strategies.novelty import Novelty, nothing_seen
+from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 
 
-def method(options: Options) -> Method:
-    anything_new = novelty.method(Options(diversity=1, novelty="any"))
-    return anything_new._replace(stop_below=-math.inf if options.backfill else 1.0)
+class TwoPhaseOptions(WithField):
+    backfill: bool = True
 
 
-STRATEGY = Strategy(("window", "field", "backfill"), "field", method)
+def select(given: RankingInput, options: TwoPhaseOptions) -> Selection:
+    least_gain = -math.inf if options.backfill else 1.0
+    tradeoff = Tradeoff(0.0, 1.0, 1.0, options.window or 0, stop_below=least_gain)
+    return greedy.select(given, tradeoff, Novelty(nothing_seen(given), True), by_field=True)
+
+
+STRATEGY = Strategy(TwoPhaseOptions, "field", select)

@@ -1,0 +1,76 @@
+"""Embeddings as float32 arrays, whichever way they were sent."""
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pybase64
+
+from rerank_worker.config.limits import Limits
+from rerank_worker.errors import FieldError, Location
+from rerank_worker.formats.columns import Columns
+from rerank_worker.ranking.native.jit import Array
+
+_FLOAT = np.dtype("<f4")
+
+
+class Vectors(NamedTuple):
+    matrix: Array
+    present: Array | None  # which rows were given; None if all were
+
+
+def embeddings(columns: Columns, owner: str, limits: Limits) -> Vectors | None:
+    column, count, location = columns.get("embedding"), len(columns["id"]), (owner, "embedding")
+    if not column or not count:
+        return None
+    if isinstance(column, str):
+        packed = _pack(column, location)
+        if len(packed) % (4 * count):
+            raise FieldError(location, f"does not hold a float32 vector for each of {count} ids")
+        limits.check_vectors(count, len(packed) // (4 * count), location)
+        return Vectors(np.frombuffer(packed, _FLOAT).reshape(count, -1), None)
+
+    given = [row for row, cell in enumerate(column) if cell]
+    if not given:
+        return None
+    rows = [_pack(column[row], (*location, row)) for row in given]
+    size = len(rows[0])
+    if len(set(map(len, rows))) > 1:
+        odd = next(at for at, packed in enumerate(rows) if len(packed) != size)
+        problem = f"has {len(rows[odd]) // 4} dimensions, where the first has {size // 4}"
+        raise FieldError((*location, given[odd]), problem)
+    limits.check_vectors(count, size // 4, (*location, given[0]))
+    matrix = np.frombuffer(bytearray().join(rows), _FLOAT).reshape(len(rows), -1)
+    if len(given) == count:
+        return Vectors(matrix, None)
+    vectors = Vectors(np.zeros((count, size // 4), _FLOAT), np.zeros(count, np.bool_))
+    vectors.matrix[given] = matrix
+    assert vectors.present is not None
+    vectors.present[given] = True
+    return vectors
+
+
+def vector(embedding: list[float] | str, location: Location) -> Array:
+    return np.frombuffer(_pack(embedding, location), _FLOAT)
+
+
+@lru_cache(maxsize=16)
+def _packer(dimensions: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{dimensions}f").pack
+
+
+def _pack(embedding: list[float] | str, location: Location) -> bytes | bytearray:
+    if isinstance(embedding, list):
+        try:
+            return _packer(len(embedding))(*embedding)
+        except OverflowError:
+            raise FieldError(location, "has a number too large for float32") from None
+    try:
+        packed = pybase64.b64decode_as_bytearray(embedding, validate=True)
+    except ValueError:
+        raise FieldError(location, "not base64") from None
+    if len(packed) % 4 or not packed:
+        raise FieldError(location, "not base64 of float32 numbers")
+    return packed

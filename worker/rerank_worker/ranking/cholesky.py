@@ -1,0 +1,81 @@
+"""The part of an item that the picks do not explain, by incremental Cholesky factorisation.
+
+After Chen, Zhang and Zhou (2018), but an item's row of the factor is extended only on demand.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rerank_worker.ranking.native.jit import Array, inline, subroutine, summation
+from rerank_worker.ranking.slate import Slate, similarity_to_pick
+from rerank_worker.ranking.strategy import RankingInput, Size, comparisons_ns
+
+# Only a kernel that is not positive semidefinite gets near this. It keeps the sums finite.
+_HUGE = 1e100
+
+
+class Cholesky(NamedTuple):
+    ridge: float  # the least that a residual can be
+    coupling: float  # off its diagonal, the kernel is this times the similarity
+    explained: Array  # by item: the variance that the picks compared so far explain
+    factor: Array
+    factor_rows: Array  # by item, 1 + its row of `factor`; last, how many rows are in use
+
+
+def new_cholesky(given: RankingInput, ridge: float, coupling: float, window: int) -> Cholesky:
+    slots = len(given.candidates.history) + min(given.k, len(given.candidates.order))
+    factor = np.empty((given.items, min(slots, window or slots)))
+    return Cholesky(ridge, coupling, np.empty(len(factor)), factor, np.zeros(len(factor) + 1, "i4"))
+
+
+def work_ns(size: Size, options: Any) -> float:
+    depth = min(size.picks, options.window or size.picks)
+    return comparisons_ns(size._replace(comparison_ns=size.comparison_ns + 10 + depth / 6), options)
+
+
+@summation
+def _inner(factor: Array, one: int, other: int, length: int) -> float:
+    total = 0.0
+    first, second = factor[np.uint64(one)], factor[np.uint64(other)]
+    for column in range(length):
+        total += first[column] * second[column]
+    return total
+
+
+@inline
+def _row_of(own: Cholesky, item: int) -> int:
+    """Rows are handed out in turn, so that memory is touched only for the items looked at."""
+    if not own.factor_rows[item]:
+        own.factor_rows[-1] += 1
+        own.factor_rows[item] = own.factor_rows[-1]
+    return int(own.factor_rows[item] - 1)
+
+
+@inline
+def residual(
+    own: Cholesky, slate: Slate, item: int, diagonal: float, start: int, end: int, needed: float
+) -> float:
+    """The item's variance, `diagonal`, less what the picks explain. Exact if above `needed`."""
+    slot, row = slate.compared[item], _row_of(own, item)
+    explained = own.explained[item] if slot > start else 0.0
+    # Stopping just under what is needed would only bring the item back at the next slot.
+    while slot < end and diagonal - explained > min(needed, 0.6 * needed):
+        column, pick_row = slot - start, own.factor_rows[slate.picks[slot]] - 1
+        entry = own.coupling * similarity_to_pick(slate, item, slot)
+        entry -= _inner(own.factor, row, pick_row, column)
+        entry = min(max(entry * own.factor[pick_row, column], -_HUGE), _HUGE)
+        own.factor[row, column] = entry
+        explained += entry * entry
+        slot += 1
+    own.explained[item], slate.compared[item] = explained, slot
+    return float(max(diagonal - explained, own.ridge))
+
+
+@subroutine
+def add_pick(own: Cholesky, slate: Slate, diagonal: float, start: int, slot: int) -> None:
+    """Completes a pick's row of the factor, with 1 / pivot on the diagonal."""
+    item = slate.picks[slot]
+    pivot = residual(own, slate, item, diagonal, start, slot, -np.inf)
+    own.factor[_row_of(own, item), slot - start] = 1 / math.sqrt(pivot)
