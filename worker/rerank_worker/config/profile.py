@@ -49,7 +49,7 @@ class Profile(StrategyConfig):
         ]
 
     def set_fields(self) -> tuple[str, ...]:
-        """The fields read as sets of values: `categories` first, then those that similarity weighs."""
+        """The fields read as sets of values: `categories`, those weighed, and then the rest."""
         weighed = [name for name, weight in self.similarity.items() if weight]
         named = [
             *(name for name in weighed if name not in ("embedding", "text")),

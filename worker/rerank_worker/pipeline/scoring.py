@@ -1,4 +1,4 @@
-"""From an event's scores, query or objectives to a candidates of candidates."""
+"""From an event's scores, query or objectives to candidates in order of relevance."""
 
 import math
 

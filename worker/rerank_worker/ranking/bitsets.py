@@ -1,4 +1,4 @@
-"""SetFields of categories or attribute values, as exact bitsets of any width.
+"""Sets of categories or attribute values, as exact bitsets of any width.
 
 A set keeps only its non-zero 64-bit words. With up to 64 distinct values that is one word an
 item; with 50,000 it is at most one for each value that the item has.
