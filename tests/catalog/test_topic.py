@@ -113,7 +113,7 @@ def test_from_a_file_to_live_updates(topic, tmp_path):
 
 def test_a_worker_stops_rather_than_go_stale(topic):
     topic.create()
-    fault = "from rerank_worker.kafka.worker import catalog_follower as catalog; catalog.apply_records = None"
+    fault = "from rerank_worker.kafka.worker import catalog_follower as c; c.apply_records = None"
     worker = topic.pipeline.start_worker(program=patched(fault))
     topic.send(("A", {}))
     assert worker.process.wait(30) == 1

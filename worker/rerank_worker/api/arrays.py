@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rerank_schemas.categories import CategoriesColumn
 from rerank_worker.config.strategy import StrategyConfig
-from rerank_worker.errors import InputError, describe
+from rerank_worker.errors import FieldError, InputError, describe, path_of
 from rerank_worker.ranking.bitsets import NO_SETS, Bitsets, bitsets_of
 from rerank_worker.ranking.candidates import MASK_BELOW, tidy
 from rerank_worker.ranking.native import scanner
@@ -21,7 +21,7 @@ from rerank_worker.ranking.similarity import assemble_features, checked_matrix
 from rerank_worker.ranking.stages import Stage
 from rerank_worker.ranking.strategies import STRATEGIES, dpp_sample
 from rerank_worker.ranking.strategy import RankingInput
-from rerank_worker.ranking.vectors import NO_VECTORS, NotFiniteError, inverse_norms
+from rerank_worker.ranking.vectors import NO_VECTORS, inverse_norms
 
 _categories: TypeAdapter[list[Any]] = TypeAdapter(CategoriesColumn)
 _ONE_FIELD = np.ones(1)
@@ -118,10 +118,11 @@ def _ranking_input(
     sets = NO_SETS if categories is None else _sets(categories, count)
     vectors, scales = NO_VECTORS
     if embeddings is not None:
+        given = _array(embeddings, np.float32, 2, "embeddings")
         try:
-            vectors, scales = inverse_norms(_array(embeddings, np.float32, 2, "embeddings"))
-        except NotFiniteError as error:
-            raise InputError(f"embeddings[{error.row}]: {error}") from None
+            vectors, scales = inverse_norms(given, lambda row: ("embeddings", row))
+        except FieldError as error:
+            raise InputError(f"{path_of(error.location)}: {error}") from None
         if len(vectors) != count:
             raise InputError(f"embeddings: {len(vectors)} rows for {count} scores")
     matrix = None

@@ -26,7 +26,7 @@ class Interner:
     def add(self, columns: list[Any]) -> tuple[Array, Array]:
         """Where each cell's values start, and the code of each value."""
         text = scanner.write(columns).copy()  # read-only would need a kernel of its own
-        starts, _, begins, ends = _read(text)
+        starts, _, begins, ends = scanner.read(text)
         _, bounds, spelling, _ = self.table
         values, letters = len(self) + len(begins), int(bounds[len(self)]) + len(text)
         if values >= len(bounds) or letters > len(spelling):
@@ -44,11 +44,6 @@ class Interner:
         kept = type(self)(max(values, len(codes), 8), max(letters, int((ends - begins).sum())))
         _intern(kept.table, spelling, begins, ends, scanner.SEED)
         return kept
-
-
-@kernel
-def _read(text: Array) -> scanner.Cells:
-    return scanner.read(text)
 
 
 @kernel

@@ -4,6 +4,8 @@ A large catalog is not in the processor's cache. So each step asks for all that 
 read before it reads any, and the waits overlap.
 """
 
+from typing import Any
+
 import numpy as np
 
 from rerank_worker.ranking.bitsets import Bitsets, pack
@@ -52,39 +54,42 @@ def gather_vectors(vectors: Array, items: Array) -> Array:
             for column in range(0, width, _FLOATS_IN_A_LINE):
                 prefetch(vectors, items[at] * width + column)
         if at >= 8:
-            _copy(vectors[items[at - 8]], gathered[at - 8])
+            item = items[at - 8]
+            for column in range(width):
+                gathered[at - 8, column] = vectors[item, column]
     return gathered
 
 
-@subroutine
-def _copy(source: Array, target: Array) -> None:
-    for at in range(len(source)):
-        target[at] = source[at]
-
-
 @kernel
-def overlay_sets(
-    text: Array,
-    items: Array,
-    fields: Array,
-    values: InternTable,
-    spans: Array,
-    codes: Array,
-    local_of: Array,
-) -> Bitsets:
+def overlay_sets(text: Array, items: Array, fields: Array, stored: Any, local_of: Array) -> Bitsets:
     """The event's cells, with the catalog's in place of those that are null.
 
     `fields` has the catalog's number for each set field, or -1. Catalog codes become
     codes of this event alone, so its bitsets are as narrow as can be. `local_of` is scratch for
     that: 1 + the local code of each catalog code, and all 0 between calls.
     """
+    values, spans, codes = stored
     cells, own_codes, own = encode(text)
     sources = np.zeros((len(cells.absent), 2), np.int64)
     total = len(own_codes) + _find_cells(cells.absent, items, fields, spans, codes, sources)
     starts, merged = np.empty(len(cells.starts), np.int64), np.empty(total, np.int32)
     used = np.empty(total, np.int32)
     width = _match_values(own, values, text, local_of, used)
-    width = _merge(cells.starts, own_codes, sources, codes, local_of, used, width, starts, merged)
+    at = starts[0] = 0
+    for cell in range(len(sources)):
+        for place in range(cells.starts[cell], cells.starts[cell + 1]):
+            merged[at] = own_codes[place]
+            at += 1
+        for place in range(sources[cell, 0], sources[cell, 0] + sources[cell, 1]):
+            code = codes[place]
+            if not local_of[code]:
+                used[width] = code
+                local_of[code] = width = width + 1
+            merged[at] = local_of[code] - 1
+            at += 1
+        starts[cell + 1] = at
+    for code in used[:width]:
+        local_of[code] = 0
     return pack(starts, cells.absent, merged, width)
 
 
@@ -100,10 +105,7 @@ def _find_cells(
         for row in range(len(items)):
             cell = field * len(items) + row
             if absent[cell] and fields[field] >= 0:
-                begin, size = (
-                    spans[items[row], fields[field], 0],
-                    spans[items[row], fields[field], 1],
-                )
+                begin, size = spans[items[row], fields[field]]
                 sources[cell, 0], sources[cell, 1] = begin, size
                 prefetch(codes, begin)
                 total += size
@@ -120,33 +122,3 @@ def _match_values(
         used[local] = values.buckets[bucket_of(values, own.spelling, begin, end, hashed)]
         local_of[used[local]] = local + 1  # UNKNOWN lands on a spare last entry
     return int(own.size[0])
-
-
-@subroutine
-def _merge(
-    own_starts: Array,
-    own_codes: Array,
-    sources: Array,
-    codes: Array,
-    local_of: Array,
-    used: Array,
-    width: int,
-    starts: Array,
-    merged: Array,
-) -> int:
-    at = starts[0] = 0
-    for cell in range(len(sources)):
-        for code in own_codes[own_starts[cell] : own_starts[cell + 1]]:
-            merged[at] = code
-            at += 1
-        for code in codes[sources[cell, 0] : sources[cell, 0] + sources[cell, 1]]:
-            if not local_of[code]:
-                used[width] = code
-                width += 1
-                local_of[code] = width
-            merged[at] = local_of[code] - 1
-            at += 1
-        starts[cell + 1] = at
-    for code in used[:width]:
-        local_of[code] = 0
-    return width

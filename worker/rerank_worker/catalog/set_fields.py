@@ -45,9 +45,8 @@ class SetFields:
         if (numbers := self._numbers.get(fields)) is None:
             places = [-1 if field == "id" else self._fields.index(field) for field in fields]
             numbers = self._numbers[fields] = np.array(places)
-        return kernels.overlay_sets(
-            text, rows, numbers, self._values.table, self._spans, self._codes, self._local_of
-        )
+        stored = self._values.table, self._spans, self._codes
+        return kernels.overlay_sets(text, rows, numbers, stored, self._local_of)
 
     def names(self, row: int, field: str) -> list[str]:
         begin, size = self._spans[row, self._fields.index(field)]

@@ -13,14 +13,13 @@ from rerank_worker.catalog.json_fields import JsonFields, json_of
 from rerank_worker.catalog.lookup import Lookup, check_dimensions, fill_vectors
 from rerank_worker.catalog.set_fields import SetFields
 from rerank_worker.config import Settings
-from rerank_worker.errors import FieldError
 from rerank_worker.formats.columns import Columns
 from rerank_worker.formats.embeddings import Vectors, embeddings
 from rerank_worker.ranking.bitsets import NO_SETS
 from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.interner import UNKNOWN
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.vectors import NotFiniteError, inverse_norms
+from rerank_worker.ranking.vectors import inverse_norms
 
 _BYTES_OF_A_ROW = 64  # besides its vector, sets and JSON
 _WASTED_SHARE, _WASTED_BYTES = 1 / 8, 2**20  # both are allowed before compacting
@@ -125,12 +124,8 @@ class Catalog:
             self._json.keep(rows)
 
     def vectors_of(self, items: Columns) -> Vectors | None:
-        given = embeddings(items, "candidates", self._batch_limits)
-        try:
-            if given:
-                inverse_norms(given.matrix)
-        except NotFiniteError as error:
-            raise FieldError(("candidates", "embedding", error.row), str(error)) from None
+        if given := embeddings(items, "candidates", self._batch_limits):
+            inverse_norms(given.matrix, lambda row: ("candidates", "embedding", row))
         return given
 
     def _retire(self, distinct: Array) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from rerank_schemas import CandidateList
 from rerank_worker.catalog import Catalog, Lookup
 from rerank_worker.config.limits import Limits
-from rerank_worker.errors import FieldError
+from rerank_worker.errors import FieldError, Location
 from rerank_worker.formats import columns
 from rerank_worker.formats.embeddings import Vectors, embeddings
 from rerank_worker.pipeline import cost
@@ -19,26 +19,17 @@ from rerank_worker.ranking.bitsets import NO_SETS, bitsets_of
 from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.interner import identify
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.similarity import (
-    NO_MATRIX,
-    Features,
-    assemble_features,
-    checked_matrix,
-)
+from rerank_worker.ranking.similarity import NO_MATRIX, Features, assemble_features, checked_matrix
 from rerank_worker.ranking.text import edit_similarities
-from rerank_worker.ranking.vectors import NO_VECTORS, NotFiniteError, inverse_norms
+from rerank_worker.ranking.vectors import NO_VECTORS, inverse_norms
 
 
 class Items:
     def __init__(
-        self,
-        event: CandidateList,
-        profile: CompiledProfile,
-        catalog: Catalog | None,
-        limits: Limits,
+        self, event: CandidateList, profile: CompiledProfile, store: Catalog | None, limits: Limits
     ) -> None:
         self.event, self._profile, self._limits = event, profile, limits
-        self._catalog, ids = catalog, event.candidates["id"]
+        self._catalog, ids = store, event.candidates["id"]
         shown = event.history["id"] if event.history else []
         self.count = len(ids)
         self.remembered = min(len(shown), profile.config.history_window)
@@ -50,29 +41,28 @@ class Items:
         asks_for_sets = columns.has_sets(event.candidates) or columns.has_sets(event.history)
         asks_for_sets |= profile.always_has_sets or bool(event.target)
         self.lookup: Lookup | None = None
-        if catalog is None:
+        if store is None:
             self.sets = bitsets_of(self._set_text()) if asks_for_sets else NO_SETS
             matrix = given.matrix if given else None
         else:
             if self.remembered < len(shown):
                 id_text = scanner.write((ids, shown[self._recent]))
             wants_vectors = bool(profile.vector_weight or event.query_embedding)
-            self.lookup = catalog.find(
+            self.lookup = store.find(
                 id_text, profile.fields, self._set_text, asks_for_sets, given, wants_vectors
             )
             self.sets, matrix = self.lookup.sets, self.lookup.vectors
-        self.vectors, self.scales = NO_VECTORS if matrix is None else self._measured(matrix)
+        self.vectors = NO_VECTORS if matrix is None else inverse_norms(matrix, self._locate_vector)
 
     def features(self) -> Features:
         profile, matrix = self._profile, None
         if (given := self.event.similarity) is not None:
             ragged = any(len(row) != self.count for row in given)
-            matrix = checked_matrix(
-                NO_MATRIX if ragged or not given else np.array(given), self.count
-            )
-        rows, vectors = self.count + self.remembered, (self.vectors, self.scales)
+            matrix = NO_MATRIX if ragged or not given else np.array(given)
+            checked_matrix(matrix, self.count)
+        rows = self.count + self.remembered
         features = assemble_features(
-            rows, self.sets, profile.set_weights, vectors, profile.vector_weight, matrix
+            rows, self.sets, profile.set_weights, self.vectors, profile.vector_weight, matrix
         )
         if profile.text_weight and matrix is None:
             return features._replace(matrix=self._text_matrix(), matrix_weight=profile.text_weight)
@@ -86,10 +76,8 @@ class Items:
 
     def categories(self, rows: list[int]) -> list[list[str]]:
         """By name, where ranking knows them only by code."""
-        ids, own = (
-            self.event.candidates["id"],
-            columns.set_field(self.event.candidates, "categories"),
-        )
+        ids = self.event.candidates["id"]
+        own = columns.set_field(self.event.candidates, "categories")
         return [
             self._catalog.categories_of(ids[row])
             if own[row] is None and self._catalog
@@ -106,10 +94,8 @@ class Items:
     def texts(self) -> list[str | None]:
         texts = self.event.candidates.get("text") or [None] * self.count
         if self.remembered and self.event.history:
-            texts = (
-                texts
-                + (self.event.history.get("text") or [None] * self.remembered)[-self.remembered :]
-            )
+            past = self.event.history.get("text") or [None] * len(self.event.history["id"])
+            texts = texts + past[self._recent]
         return (self.lookup and self.lookup.fill("text", range(len(texts)), texts)) or texts
 
     def _text_matrix(self) -> Array:
@@ -152,20 +138,14 @@ class Items:
             raise FieldError(("history", "embedding"), problem)
         self._limits.check_vectors(rows, dimensions, ("history", "embedding"))
         matrix, present = np.zeros((rows, dimensions), np.float32), np.zeros(rows, np.bool_)
-        if own:
-            matrix[: self.count] = own.matrix
-            present[: self.count] = True if own.present is None else own.present
-        if past:
-            matrix[self.count :] = past.matrix[self._recent]
-            present[self.count :] = True if past.present is None else past.present[self._recent]
+        parts = (own, slice(self.count), slice(None)), (past, slice(self.count, None), self._recent)
+        for given, into, taken in parts:
+            if given:
+                matrix[into] = given.matrix[taken]
+                present[into] = True if given.present is None else given.present[taken]
         return Vectors(matrix, present)
 
-    def _measured(self, matrix: Array) -> tuple[Array, Array]:
-        try:
-            return inverse_norms(matrix)
-        except NotFiniteError as error:
-            past = error.row - self.count
-            location = ("candidates", "embedding", error.row)
-            if past >= 0:
-                location = ("history", "embedding", self._recent.start + past)
-            raise FieldError(location, str(error)) from None
+    def _locate_vector(self, row: int) -> Location:
+        if row < self.count:
+            return "candidates", "embedding", row
+        return "history", "embedding", self._recent.start + row - self.count

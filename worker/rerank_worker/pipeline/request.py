@@ -33,8 +33,8 @@ class Request:
         settings: Settings,
         experiment: str | None = None,
     ) -> None:
-        self.experiment = experiment
-        self.event, self.profile, self.warnings = event, profile, scoring.Warnings()
+        self.event, self.profile, self.experiment = event, profile, experiment
+        self.warnings = scoring.Warnings()
         config, limits = profile.config, settings.limits
         k = min(config.k, limits.max_k) if event.k is None else event.k
         limits.check("max_candidates", len(event.candidates["id"]), "items", ("candidates",))
@@ -60,9 +60,8 @@ class Request:
             unknown = items.lookup.unknown if items.lookup else None
             self.rules = profile.rules.apply(features, candidates, items.count, unknown)
         if not profile.plain_relevance:
-            candidates = self._ranked_by(
-                scoring.relevance(items, config, candidates, scores, self.warnings)
-            )
+            relevance = scoring.relevance(items, config, candidates, scores, self.warnings)
+            candidates = self._ranked_by(relevance)
         elif self.rules.boosts:
             candidates = self._ranked_by(candidates.relevance)
         target = self._target() if event.target else None
@@ -78,19 +77,16 @@ class Request:
         self._warn(selection)
         return selection, measures
 
-    def _attempt(
-        self, ranking_input: RankingInput, stages: list[Stage]
-    ) -> tuple[Selection, Measures]:
-        selection = run_stages(ranking_input, stages)
+    def _attempt(self, given: RankingInput, stages: list[Stage]) -> tuple[Selection, Measures]:
+        selection = run_stages(given, stages)
         if self.profile.config.order == "score":
             selection = selection.in_order_of(self.by_score.order)
-        return selection, measure(ranking_input.features, self.by_score, selection.rows)
+        return selection, measure(given.features, self.by_score, selection.rows)
 
     def _fall_back(self, floor: float) -> tuple[Selection, Measures]:
         for share in _FALLBACK_SHARES:
-            attempt = self._attempt(
-                self.ranking_input, self.profile.stages(self.event.diversity, share)
-            )
+            stages = self.profile.stages(self.event.diversity, share)
+            attempt = self._attempt(self.ranking_input, stages)
             if attempt[1].relevance_kept >= floor:
                 return attempt
         by_score = self.ranking_input._replace(candidates=self._ranked_by(self.by_score.relevance))
@@ -111,14 +107,10 @@ class Request:
 
     def _warn(self, selection: Selection) -> None:
         warnings, rules = self.warnings, self.profile.rules
-        if selection.no_features and self.profile.reads and selection.eligible:
-            warnings["no_features"] = (
-                f"no candidate has {self.profile.reads}, so they are in score order"
-            )
-        if self.rules.missing_fields:
-            warnings["rule_field_missing"] = (
-                f"no candidate has {', '.join(self.rules.missing_fields)}"
-            )
+        if selection.no_features and (reads := self.profile.reads) and selection.eligible:
+            warnings["no_features"] = f"no candidate has {reads}, so they are in score order"
+        if missing := self.rules.missing_fields:
+            warnings["rule_field_missing"] = f"no candidate has {', '.join(missing)}"
         if rules and (relaxed := rules.names(selection.broken_rules & ~rules.hard)):
             warnings["rule_relaxed"] = f"{', '.join(relaxed)} gave way"
         returned, possible = len(selection.rows), min(self.ranking_input.k, selection.eligible)

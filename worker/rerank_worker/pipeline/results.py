@@ -1,9 +1,10 @@
 """A finished request as a diversified list and a metric event."""
 
+from itertools import count
 from typing import Any
 
 from rerank_worker.pipeline.request import Request
-from rerank_worker.ranking.metrics import Diversity, Measures
+from rerank_worker.ranking.metrics import FIGURES, Diversity, Measures
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.strategy import Selection
 from rerank_worker.ranking.text import distinct_n
@@ -35,9 +36,7 @@ def diversified_list(
     scores = event.candidates.get("score") or [None] * len(ids)
     items = [
         {"id": ids[row], "score": scores[row], "rank": rank, "original_rank": original}
-        for rank, row, original in zip(
-            range(1, len(rows) + 1), rows, measures.original_ranks.tolist(), strict=True
-        )
+        for rank, row, original in zip(count(1), rows, measures.original_ranks.tolist())
     ]
     if payloads := request.items.field("payload", rows):
         for item, payload in zip(items, payloads, strict=True):
@@ -96,15 +95,9 @@ def metric_event(request: Request, ranking: tuple[Selection, Measures]) -> Docum
 
 
 def _diversity(request: Request, diversity: Diversity, rows: Array) -> Document:
-    coverage, entropy, gini, ild, max_similarity = diversity
-    paired = ild == ild  # not NaN
-    figures: Document = {
-        "coverage": coverage or None,
-        "entropy": entropy if coverage else None,
-        "gini": gini if coverage else None,
-        "ild": ild if paired else None,
-        "max_similarity": max_similarity if paired else None,
-    }
+    # NaN, which is unequal to itself, stands for null.
+    figures = {name: x if x == x else None for name, x in zip(FIGURES, diversity, strict=True)}
+    figures["coverage"] = figures["coverage"] or None
     if n := request.profile.config.distinct_n:
         figures["distinct_n"] = distinct_n(request.items.field("text", rows.tolist()) or (), n)
     return figures

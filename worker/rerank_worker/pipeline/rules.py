@@ -9,7 +9,7 @@ import orjson
 from rerank_worker.config.rules import Boost, Cap, Exclude, Pin, Rule, SlotRule, fields_of
 from rerank_worker.ranking.bitsets import ABSENT, SIZE, overlapping
 from rerank_worker.ranking.candidates import EXCLUDED, Candidates
-from rerank_worker.ranking.constraints import CAP, PIN, QUOTA, Rules, bit_of
+from rerank_worker.ranking.constraints import CAP, PIN, QUOTA, Rules
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.relevance import LARGEST
 from rerank_worker.ranking.similarity import Features
@@ -45,7 +45,7 @@ class CompiledRules:
         ranked.sort(key=lambda entry: not entry[1].hard)
         self._ranked = [number for number, _ in ranked]
         self._table = np.array([self._row(rule) for _, rule in ranked], np.int64).reshape(-1, 4)
-        self.hard = sum(bit_of(at, len(ranked)) for at, (_, rule) in enumerate(ranked) if rule.hard)
+        self.hard = sum(1 << at for at, (_, rule) in enumerate(reversed(ranked)) if rule.hard)
 
     def _row(self, rule: SlotRule) -> tuple[int, int, int, int]:
         if isinstance(rule, Cap):
@@ -85,7 +85,7 @@ class CompiledRules:
 
     def names(self, mask: int) -> list[str]:
         count = len(self._ranked)
-        return [self._name(n) for at, n in enumerate(self._ranked) if mask & bit_of(at, count)]
+        return [self._name(n) for at, n in enumerate(self._ranked) if mask & 1 << (count - 1 - at)]
 
     def _name(self, number: int) -> str:
         return f"rules[{number}] ({self._rules[number].type})"

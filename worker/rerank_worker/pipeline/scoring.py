@@ -62,9 +62,9 @@ def relevance(
 
 
 def _without_scores(items: Items, profile: Profile, warnings: Warnings) -> Array:
-    query, scales = items.event.query_embedding, items.scales[: items.count]
+    query, scales = items.event.query_embedding, items.vectors[1][: items.count]
     if query and scales.any():
-        return _cosines(items.vectors[: items.count], scales, vector(query, _QUERY))
+        return _cosines(items.vectors[0][: items.count], scales, vector(query, _QUERY))
     if items.count and profile.objectives.get("score", not profile.objectives):
         warnings["no_scores"] = "no candidate has a score, so input order is the relevance"
     return 1 - np.arange(items.count) / max(items.count, 1)

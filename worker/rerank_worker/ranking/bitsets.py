@@ -143,11 +143,5 @@ def overlapping(sets: Bitsets, first_cell: int, count: int, wanted: int) -> Arra
     return found
 
 
-NO_SETS = Bitsets(
-    np.zeros((0, 4), np.int32),
-    np.zeros(0, np.int32),
-    np.zeros(0, np.int32),
-    np.zeros(0, np.uint64),
-    0,
-    0,
-)
+_NO_CODES = np.zeros(0, np.int32)
+NO_SETS = Bitsets(np.zeros((0, 4), np.int32), _NO_CODES, _NO_CODES, np.zeros(0, np.uint64), 0, 0)

@@ -27,7 +27,7 @@ class Rules(NamedTuple):
 
     def pins(self) -> int:
         kinds = self.table[:, KIND].tolist()
-        return sum(bit_of(rule, len(kinds)) for rule, kind in enumerate(kinds) if kind == PIN)
+        return sum(1 << at for at, kind in enumerate(reversed(kinds)) if kind == PIN)
 
     def about_position(self) -> bool:
         return bool(self.pins() or self.table[:, WINDOW].any())
@@ -49,16 +49,9 @@ class ConstraintState(NamedTuple):
     prepared: Array  # the slot's POSITION in the list, from 1, and how many slots are FREE
 
 
-def bit_of(rule: int, count: int) -> int:
-    return 1 << (count - 1 - rule)
-
-
-_bit_of = inline(bit_of)
-
-
 @inline
 def bit(rules: Rules, rule: int) -> int:
-    return _bit_of(rule, len(rules.table))
+    return 1 << (len(rules.table) - 1 - rule)
 
 
 @allocating

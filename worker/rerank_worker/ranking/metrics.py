@@ -9,10 +9,10 @@ from rerank_worker.ranking.bitsets import members
 from rerank_worker.ranking.candidates import ELIGIBLE, Candidates
 from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
 from rerank_worker.ranking.similarity import Features, features_from, has_features, similarity
+from rerank_worker.ranking.slate import clear
 
-# Coverage, entropy, gini, ild and max_similarity. One that the list has no features for is NaN,
-# or 0 for coverage.
-Diversity = tuple[int, float, float, float, float]
+FIGURES = "coverage", "entropy", "gini", "ild", "max_similarity"
+Diversity = tuple[int, float, float, float, float]  # NaN, or a coverage of 0, with no features
 
 
 class Measures(NamedTuple):
@@ -73,8 +73,7 @@ def _against_score_order(
 @subroutine
 def _count_categories(features: Features, rows: Array, counts: Array) -> int:
     """Counts the items in each category, and returns how many categories have any."""
-    for code in range(len(counts)):
-        counts[code] = 0
+    clear(counts)
     distinct = 0
     if len(counts):
         for row in rows:
@@ -105,8 +104,7 @@ def _diversity(
 @inline
 def _evenness(counts: Array, histogram: Array, unused: int, categories: int) -> tuple[float, float]:
     """Entropy and Gini coefficient. Counts are small, so a histogram stands in for sorting them."""
-    for count in range(len(histogram)):
-        histogram[count] = 0
+    clear(histogram)
     total = 0
     for count in counts:
         if count:

@@ -29,6 +29,10 @@ class WithWindow(Options):
     window: Count | None = None  # only the last `window` − 1 picks count
 
 
+class Windowed(WithDiversity, WithWindow):
+    """All that most greedy strategies need."""
+
+
 class WithField(WithWindow):
     field: str = "categories"
 

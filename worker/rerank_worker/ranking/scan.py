@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rerank_worker.ranking.bitsets import size_of
 from rerank_worker.ranking.candidates import ELIGIBLE, EXCLUDED, SHOWN, Candidates
-from rerank_worker.ranking.constraints import ConstraintState, broken_by
+from rerank_worker.ranking.constraints import ConstraintState, Rules, broken_by, new_constraints
 from rerank_worker.ranking.native.jit import Array, allocating, inline, subroutine
 from rerank_worker.ranking.similarity import Features, has_features
 from rerank_worker.ranking.slate import BY_SIMILARITY, Slate, Tradeoff, gain
@@ -17,30 +18,38 @@ from rerank_worker.ranking.slate import BY_SIMILARITY, Slate, Tradeoff, gain
 FREE, FEATURELESS, TAKEN = range(3)
 NO_ITEM = -1
 ANY_RULE = -1
+SCORE_ORDER = Tradeoff(relevance_weight=1.0, gain_weight=0.0)
 
 
 class Scan(NamedTuple):
-    """The loop's own bookkeeping."""
+    """All that the loop keeps about one list, but for the strategy's own state."""
 
+    slate: Slate
+    constraints: ConstraintState
     tradeoff: Tradeoff
+    no_features: bool  # no candidate has any, so no gain is asked for
     status: Array  # by item: FREE, FEATURELESS or TAKEN
     last_gains: Array  # by item
     window_starts: Array  # by item: where the window started when it was last looked at
     featureless: Array  # the items with no features, each with how many rank above it
     shown: int  # how many candidates the history holds
     eligible: int
-    no_features: bool  # no candidate has any, so no gain is asked for
 
 
 @allocating
 def new_scan(
-    features: Features, candidates: Candidates, tradeoff: Tradeoff, field: int, no_features: bool
+    features: Features, candidates: Candidates, rules: Rules, tradeoff: Tradeoff, field: int, k: int
 ) -> Scan:
-    items = len(candidates.order) + len(candidates.history)
+    no_features = not _any_features(features, candidates.order, field)
+    tradeoff = SCORE_ORDER if no_features else tradeoff
+    count, items = len(candidates.order), len(candidates.order) + len(candidates.history)
+    rows, relevance = np.empty(items, np.int64), np.empty(items)
     status, featureless = np.full(items, TAKEN, np.uint8), np.empty((items, 2), np.int64)
     eligible = lacking = shown = ahead = 0
-    for item in range(len(candidates.order)):
-        row = candidates.order[item]
+    for item in range(items):
+        rows[item] = candidates.order[item] if item < count else candidates.history[item - count]
+        relevance[item] = candidates.relevance[rows[item]]
+    for item, row in enumerate(candidates.order):
         if candidates.status[row] == ELIGIBLE:
             eligible += 1
             status[item] = FREE
@@ -50,32 +59,45 @@ def new_scan(
                 lacking += 1
         shown += candidates.status[row] == SHOWN
         ahead += candidates.status[row] != EXCLUDED
-    gains, starts = np.empty(items), np.full(items, -1, np.int32)
-    return Scan(
-        tradeoff, status, gains, starts, featureless[:lacking], shown, eligible, no_features
-    )
+
+    constraints = new_constraints(features, rules, candidates, min(k, eligible))
+    picks = np.full(len(constraints.slots), NO_ITEM, np.int64)
+    for slot in range(constraints.first):
+        picks[slot] = count + slot
+    slate = Slate(features, field, rows, relevance, picks, constraints.slots, np.empty_like(rows))
+    by_item = status, np.empty(items), np.full(items, -1, np.int32), featureless[:lacking]
+    return Scan(slate, constraints, tradeoff, no_features, *by_item, shown, eligible)
+
+
+@subroutine
+def _any_features(features: Features, rows: Array, field: int) -> bool:
+    for row in rows:
+        if field == BY_SIMILARITY:
+            if has_features(features, row):
+                return True
+        elif features.sets.width and size_of(features.sets, field * features.rows + row):
+            return True
+    return False
 
 
 @inline
-def place(slate: Slate, scan: Scan, constraints: ConstraintState, slot: int, item: int) -> None:
-    slate.picks[slot], constraints.slots[slot] = item, slate.rows[item]
+def place(scan: Scan, slot: int, item: int) -> None:
+    scan.slate.picks[slot], scan.constraints.slots[slot] = item, scan.slate.rows[item]
     scan.status[item] = TAKEN
 
 
 @inline
-def sync_window(slate: Slate, scan: Scan, item: int, start: int) -> None:
+def sync_window(scan: Scan, item: int, start: int) -> None:
     """Drops what is known of an item, if that includes picks that have left the window."""
     if scan.window_starts[item] != start:
-        scan.window_starts[item] = slate.compared[item] = start
+        scan.window_starts[item] = scan.slate.compared[item] = start
         scan.last_gains[item] = scan.tradeoff.max_gain
 
 
 @subroutine
 def best_of(
     state: Any,
-    slate: Slate,
     scan: Scan,
-    constraints: ConstraintState,
     items: tuple[int, int],
     tolerated: int,
     start: int,
@@ -87,27 +109,29 @@ def best_of(
     The `tolerated` rules may be broken, and no gain is above `bound`.
     """
     weight, tolerance = scan.tradeoff.gain_weight, scan.tradeoff.tolerance
-    if slate.features.vector_weight and slate.field == BY_SIMILARITY:
+    if scan.slate.features.vector_weight and scan.slate.field == BY_SIMILARITY:
         tolerance = 1e-6  # a float32 dot product is good to about seven digits
     pick, best, deciding = NO_ITEM, 0.0, 0
     to_beat = best_blocked = -np.inf
     for item in range(max(items[0], 0), items[1]):
-        base = scan.tradeoff.relevance_weight * slate.relevance[item]
+        base = scan.tradeoff.relevance_weight * scan.slate.relevance[item]
         if base + weight * bound <= to_beat:
             break
         if scan.status[item] != FREE:
             continue
-        sync_window(slate, scan, item, start)
+        sync_window(scan, item, start)
         if scan.tradeoff.diminishing and base + weight * scan.last_gains[item] <= to_beat:
             continue
         needed = (to_beat - base) / weight
-        found = 0.0 if scan.no_features else gain(state, slate, item, start, slot, needed)
+        found = 0.0 if scan.no_features else gain(state, scan.slate, item, start, slot, needed)
         scan.last_gains[item] = found
         if found <= needed:
             continue
         value = base + weight * found
         value += weight * tolerance + 1e-14 * abs(value)
-        broken = broken_by(slate.features, constraints, slate.rows[item]) & ~tolerated
+        broken = (
+            broken_by(scan.slate.features, scan.constraints, scan.slate.rows[item]) & ~tolerated
+        )
         if not broken:
             pick, best, to_beat = item, found, value
         elif value > best_blocked:
@@ -116,31 +140,23 @@ def best_of(
 
 
 @inline
-def gain_of(
-    state: Any,
-    slate: Slate,
-    scan: Scan,
-    constraints: ConstraintState,
-    item: int,
-    start: int,
-    slot: int,
-) -> float:
+def gain_of(state: Any, scan: Scan, item: int, start: int, slot: int) -> float:
     """The gain of an item that is getting the slot regardless."""
     scan.status[item] = FREE
     only = item, item + 1
-    return best_of(state, slate, scan, constraints, only, ANY_RULE, start, slot, 0.0)[1]
+    return best_of(state, scan, only, ANY_RULE, start, slot, 0.0)[1]
 
 
 @subroutine
-def least_broken(
-    slate: Slate, scan: Scan, constraints: ConstraintState, pin: int
-) -> tuple[int, int]:
+def least_broken(scan: Scan, pin: int) -> tuple[int, int]:
     """The most relevant of the items that break the least, among those that match `pin`."""
     pick, least = NO_ITEM, 0
-    for item in range(len(slate.rows)):
-        row = slate.rows[item]
-        if scan.status[item] != TAKEN and (pin == ANY_RULE or constraints.rules.matches[pin, row]):
-            broken = broken_by(slate.features, constraints, row)
+    for item in range(len(scan.slate.rows)):
+        row = scan.slate.rows[item]
+        if scan.status[item] != TAKEN and (
+            pin == ANY_RULE or scan.constraints.rules.matches[pin, row]
+        ):
+            broken = broken_by(scan.slate.features, scan.constraints, row)
             if pick == NO_ITEM or broken < least:
                 pick, least = item, broken
             if not broken:

@@ -122,20 +122,18 @@ def _clip(value: float) -> float:
     return min(max(value, -1.0), 1.0)
 
 
-@subroutine
-def fill_similarities(features: Features, one: int, others: Array, out: Array) -> None:
-    for at in range(len(others)):
-        out[at] = similarity(features, one, others[at])
-
-
 @kernel
 def _all_pairs(features: Features, rows: Array) -> Array:
     pairs = np.empty((len(rows), len(rows)))
-    for at in range(len(rows)):
-        fill_similarities(features, rows[at], rows[: at + 1], pairs[at])
-        for earlier in range(at):
-            pairs[earlier, at] = pairs[at, earlier]
+    _fill_pairs(features, rows, pairs)
     return pairs
+
+
+@subroutine
+def _fill_pairs(features: Features, rows: Array, pairs: Array) -> None:
+    for at, row in enumerate(rows):
+        for other in range(at + 1):
+            pairs[at, other] = pairs[other, at] = similarity(features, row, rows[other])
 
 
 def all_pairs(features: Features, rows: Array) -> Array:

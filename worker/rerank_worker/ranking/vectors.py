@@ -1,20 +1,15 @@
 """Embeddings: float32 rows, left as they came, each with the factor that makes it a unit vector."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from rerank_worker.errors import InputError
+from rerank_worker.errors import FieldError, Location
 from rerank_worker.ranking.native.jit import Array, kernel, summation
 
 # Within these squared lengths, no dot product overflows float32 or fades out of it.
 _SHORTEST, _LONGEST = 1e-24, 1e24
-
-
-class NotFiniteError(InputError):
-    def __init__(self, row: int) -> None:
-        super().__init__("holds something that is not a finite float32")
-        self.row = row
 
 
 @summation
@@ -39,13 +34,14 @@ def _inverse_lengths(vectors: Array, scales: Array) -> bool:
     return True
 
 
-def inverse_norms(vectors: Array) -> tuple[Array, Array]:
-    """The vectors and their inverse lengths."""
+def inverse_norms(vectors: Array, locate: Callable[[int], Location]) -> tuple[Array, Array]:
+    """The vectors and their inverse lengths. `locate` says where a bad row came from."""
     scales = np.empty(len(vectors))
     if not _inverse_lengths(vectors, scales):
         largest = np.abs(vectors).max(axis=1, keepdims=True)
         if not np.isfinite(largest).all():
-            raise NotFiniteError(int(np.isfinite(largest).argmin()))
+            location = locate(int(np.isfinite(largest).argmin()))
+            raise FieldError(location, "holds something that is not a finite float32")
         vectors = vectors / np.where(largest > 0, largest, np.float32(1))
         _inverse_lengths(vectors, scales)
     return vectors, scales

@@ -86,11 +86,8 @@ class LocalCluster:
         """Wait until every started node answers and knows of the others."""
         for node in self._processes:
             address = self._addresses["PLAINTEXT"][node]
-            if not wait_for_brokers(address, len(self._processes), self._is_running):
+            if not wait_for_brokers(address, len(self._processes), lambda: not self._exited()):
                 raise self._failure(next(iter(self._exited()), node))
-
-    def _is_running(self) -> bool:
-        return not self._exited()
 
     def _exited(self) -> list[int]:
         return [node for node, process in self._processes.items() if process.poll() is not None]

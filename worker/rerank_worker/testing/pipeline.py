@@ -4,6 +4,7 @@ The client is librdkafka's, so it shares no code with the worker's.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,7 @@ from rerank_worker.testing.process import WorkerProcess
 if TYPE_CHECKING:
     from confluent_kafka import Consumer
 
-PROGRAM = (sys.executable, "-m", "rerank_worker")
+PROGRAM = (sys.executable, "-P", "-m", "rerank_worker")
 
 Headers = list[tuple[str, bytes | None]]
 
@@ -136,7 +137,7 @@ class Pipeline:
     @property
     def _environment(self) -> dict[str, str]:
         # The caller's own settings might point at a real cluster.
-        inherited = {k: v for k, v in os.environ.items() if not (k[:7] == "RERANK_" and "__" in k)}
+        inherited = {k: v for k, v in os.environ.items() if not re.match("(?i)RERANK_.*__", k)}
         return inherited | {
             f"RERANK_{name.upper().replace('.', '__')}": str(value)
             for name, value in self.settings.items()

@@ -13,9 +13,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 
 _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL = {"no_cpython_wrapper": True}
 # Without its runtime, numba cannot allocate, and does not count references to arrays.
-_NO_ALLOCATION = {**_INTERNAL, "_nrt": False}
+_NO_ALLOCATION = {"no_cpython_wrapper": True, "_nrt": False}
 _INLINE = {**_NO_ALLOCATION, "forceinline": True}
 
 
@@ -40,7 +39,7 @@ def kernel(function: Function) -> Function:
 
 def allocating(function: Function) -> Function:
     """A part of a kernel that makes arrays."""
-    return _compiled(function, **_INTERNAL)
+    return _compiled(function, no_cpython_wrapper=True)
 
 
 def subroutine(function: Function) -> Function:

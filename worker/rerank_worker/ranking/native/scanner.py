@@ -15,7 +15,7 @@ import orjson
 
 from rerank_worker.errors import InputError
 from rerank_worker.ranking.native.intrinsics import load_word, popcount
-from rerank_worker.ranking.native.jit import Array, allocating, inline, subroutine
+from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
 
 QUOTE, BACKSLASH, COMMA, OPEN, CLOSE, NULL = b'"\\,[]n'
 WORD = 8
@@ -44,7 +44,7 @@ def write(columns: Sequence[Any]) -> Array:
         raise InputError("ids, categories or attributes: not valid Unicode") from None
 
 
-@allocating
+@kernel
 def read(text: Array) -> Cells:
     most = len(text) // 2
     cells = Cells(

@@ -5,28 +5,28 @@ Greedy lists of rising diversity are each improved by swaps, and the best one is
 
 import math
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from rerank_worker.ranking.candidates import ELIGIBLE, Candidates
+from rerank_worker.ranking.candidates import ELIGIBLE
 from rerank_worker.ranking.constraints import (
     EMPTY,
     ConstraintState,
-    Rules,
     broken_by,
     new_constraints,
     prepare_slot,
 )
 from rerank_worker.ranking.native.jit import Array, kernel, subroutine
-from rerank_worker.ranking.options import Options
-from rerank_worker.ranking.similarity import Features, featured, fill_similarities
+from rerank_worker.ranking.options import Options, Windowed
+from rerank_worker.ranking.similarity import Features, featured, similarity
 from rerank_worker.ranking.strategies import mmr, msd
 from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
 
 _STARTS = [
-    *(partial(mmr.select, options=mmr.MmrOptions(diversity=d)) for d in (0, 0.5)),
-    *(partial(msd.select, options=msd.MsdOptions(diversity=d)) for d in (0.5, 0.7, 0.85, 1)),
+    *(partial(mmr.select, options=Windowed(diversity=d)) for d in (0, 0.5)),
+    *(partial(msd.select, options=Windowed(diversity=d)) for d in (0.5, 0.7, 0.85, 1)),
 ]
 SLACK = 1e-6  # for rounding in a sum of similarities
 
@@ -43,7 +43,7 @@ def select(given: RankingInput, options: BudgetOptions) -> Selection:
     for greedy in _STARTS:
         start = greedy(given)
         movable = start.deciding_rules & rules.pins() == 0
-        rows, total = _swap(features, candidates, rules, start.rows, movable, others, budget)
+        rows, total = _swap((features, candidates, rules), start.rows, movable, others, budget)
         excess = total - budget if total > budget + SLACK else 0
         relevance = round(math.fsum(candidates.relevance[rows]), 9)
         merit = len(rows), -start.broken_rules, -excess, relevance
@@ -59,103 +59,75 @@ def work_ns(size: Size, _options: Options) -> float:
     return len(_STARTS) * size.candidates * size.picks * (4 * size.comparison_ns + 16 * size.picks)
 
 
+class _Search(NamedTuple):
+    """A list that is being improved by swaps. Arrays by column follow `others`."""
+
+    features: Features
+    constraints: ConstraintState
+    others: Array  # the rows that may be swapped in, most relevant first
+    columns: Array  # by row: its place in `others`, or -1
+    table: Array  # by slot and column: their similarity, never below 0
+    load: Array  # by column: the sum of those over the slots
+
+
 @kernel
-def _swap(
-    features: Features,
-    candidates: Candidates,
-    rules: Rules,
-    rows: Array,
-    movable: Array,
-    others: Array,
-    budget: float,
-) -> tuple[Array, float]:
-    """Swaps to get within the budget, then to gain relevance. Returns the similarity spent too."""
+def _swap(given: Any, rows: Array, movable: Array, others: Array, budget: float) -> Any:
+    """Swaps to get within the budget, then to gain relevance. Gives the rows and their cost."""
+    features, candidates, rules = given
     constraints = new_constraints(features, rules, candidates, len(rows))
-    listed = constraints.slots[constraints.first :]
-    column_of = np.full(features.rows, -1, np.int64)
+    columns, load = np.full(features.rows, -1, np.int64), np.zeros(len(others))
     for column in range(len(others)):
-        column_of[others[column]] = column
-    table = np.zeros((len(rows), len(others)))
-    load = np.zeros(len(others))
+        columns[others[column]] = column
+    search = _Search(features, constraints, others, columns, np.zeros((len(rows), len(load))), load)
     for slot in range(len(rows)):
-        _put_in_slot(features, table, load, others, listed, slot, rows[slot])
-    swaps_left = 10 * len(rows) + 20
+        _put(search, slot, rows[slot])
+    listed, swaps_left = constraints.slots[constraints.first :], 10 * len(rows) + 20
     while True:
         total = 0.0
         for row in listed:
-            total += load[column_of[row]] / 2 if column_of[row] >= 0 else 0.0
-        slot, column = _best_swap(
-            features,
-            candidates,
-            constraints,
-            table,
-            load,
-            others,
-            column_of,
-            movable,
-            budget + SLACK - total,
-        )
+            total += load[columns[row]] / 2 if columns[row] >= 0 else 0.0
+        slot, column = _best_swap(search, candidates.relevance, movable, budget + SLACK - total)
         if slot < 0 or not swaps_left:
             return listed, total
-        _put_in_slot(features, table, load, others, listed, slot, others[column])
+        _put(search, slot, others[column])
         swaps_left -= 1
 
 
 @subroutine
-def _put_in_slot(
-    features: Features, table: Array, load: Array, others: Array, listed: Array, slot: int, row: int
-) -> None:
-    """`table` has each slot's sim⁺ to the other items, and `load` its sums over the slots."""
-    listed[slot] = row
+def _put(search: _Search, slot: int, row: int) -> None:
+    features, constraints, others, _, table, load = search
+    constraints.slots[constraints.first + slot] = row
     for column in range(len(others)):
         load[column] -= table[slot, column]
-    fill_similarities(features, row, others, table[slot])
-    for column in range(len(others)):
-        table[slot, column] = max(table[slot, column], 0.0) if others[column] != row else 0.0
+        table[slot, column] = max(similarity(features, row, others[column]), 0.0)
+        table[slot, column] *= others[column] != row
         load[column] += table[slot, column]
 
 
 @subroutine
-def _best_swap(
-    features: Features,
-    candidates: Candidates,
-    constraints: ConstraintState,
-    table: Array,
-    load: Array,
-    others: Array,
-    column_of: Array,
-    movable: Array,
-    room: float,
-) -> tuple[int, int]:
+def _best_swap(search: _Search, relevance: Array, movable: Array, room: float) -> tuple[int, int]:
+    features, constraints, others, columns, table, load = search
     listed = constraints.slots[constraints.first :]
     best_slot, best_column, best = -1, -1, (1e-12 if room >= 0 else -np.inf)
-    for slot in range(len(listed)):
-        row = listed[slot]
-        if not movable[slot] or column_of[row] < 0:
+    for slot, row in enumerate(listed):
+        if not movable[slot] or columns[row] < 0:
             continue
         listed[slot] = EMPTY
         prepare_slot(features, constraints, constraints.first + slot)
         listed[slot] = row
-        for column in range(len(others)):
-            added = load[column] - table[slot, column] - load[column_of[row]]
-            merit = candidates.relevance[others[column]] - candidates.relevance[row]
+        for column, other in enumerate(others):
+            added = load[column] - table[slot, column] - load[columns[row]]
+            merit = relevance[other] - relevance[row]
             if room >= 0 and merit <= best:
                 break
             if added > (room if room >= 0 else -SLACK):
                 continue
             if room < 0 and merit < 0:
                 merit /= min(-added, -room)  # relevance lost for each unit of excess removed
-            if merit > best + 1e-12 and _may_enter(features, constraints, others[column]):
+            is_new_best = merit > best + 1e-12 and other not in listed
+            if is_new_best and not broken_by(features, constraints, other):
                 best_slot, best_column, best = slot, column, merit
     return best_slot, best_column
-
-
-@subroutine
-def _may_enter(features: Features, constraints: ConstraintState, row: int) -> bool:
-    for listed in constraints.slots[constraints.first :]:
-        if listed == row:
-            return False
-    return not broken_by(features, constraints, row)
 
 
 STRATEGY = Strategy(

@@ -8,10 +8,7 @@ import numpy as np
 from rerank_worker.ranking import greedy
 from rerank_worker.ranking.bitsets import members
 from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
-from rerank_worker.ranking.options import (
-    WithDiversity,
-    WithField,
-)
+from rerank_worker.ranking.options import WithDiversity, WithField
 from rerank_worker.ranking.similarity import Features
 from rerank_worker.ranking.slate import Slate, Tradeoff, cell_of, clear
 from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy

@@ -7,17 +7,10 @@ import numpy as np
 
 from rerank_worker.ranking import greedy
 from rerank_worker.ranking.native.jit import Array, kernel, summation
-from rerank_worker.ranking.options import (
-    WithDiversity,
-    WithWindow,
-)
+from rerank_worker.ranking.options import Windowed
 from rerank_worker.ranking.similarity import all_pairs
 from rerank_worker.ranking.slate import Slate, Tradeoff, clear
 from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
-
-
-class CoverOptions(WithDiversity, WithWindow):
-    pass
 
 
 class Cover(NamedTuple):
@@ -41,7 +34,7 @@ class Cover(NamedTuple):
         return np.inf
 
 
-def select(given: RankingInput, options: CoverOptions) -> Selection:
+def select(given: RankingInput, options: Windowed) -> Selection:
     order, diversity = given.candidates.order, options.diversity
     pairs = all_pairs(given.features, np.concatenate((order, given.candidates.history)))
     similarities = np.ascontiguousarray(pairs[:, : len(order)], np.float32)
@@ -72,8 +65,8 @@ def _coverage_with(covered: Array, added: Array) -> float:
     return total
 
 
-def work_ns(size: Size, _options: CoverOptions) -> float:
+def work_ns(size: Size, _options: Windowed) -> float:
     return size.candidates**2 * (size.comparison_ns + size.picks)
 
 
-STRATEGY = Strategy(CoverOptions, "similarity", select, work_ns, all_pairs=True)
+STRATEGY = Strategy(Windowed, "similarity", select, work_ns, all_pairs=True)

@@ -10,11 +10,7 @@ from pydantic import Field
 
 from rerank_worker.ranking import greedy
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.options import (
-    Share,
-    WithDiversity,
-    WithField,
-)
+from rerank_worker.ranking.options import Share, WithDiversity, WithField
 from rerank_worker.ranking.slate import Slate, Tradeoff
 from rerank_worker.ranking.strategies.novelty import mark_seen, nothing_seen, unseen_share
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy

@@ -6,13 +6,9 @@ import numpy as np
 
 from rerank_worker.ranking import greedy
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.options import WithDiversity, WithWindow
+from rerank_worker.ranking.options import Windowed
 from rerank_worker.ranking.slate import Slate, Tradeoff, similarity_to_pick
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
-
-
-class MmrOptions(WithDiversity, WithWindow):
-    pass
 
 
 class Mmr(NamedTuple):
@@ -28,10 +24,10 @@ class Mmr(NamedTuple):
         return float(1 - nearest)
 
 
-def select(given: RankingInput, options: MmrOptions) -> Selection:
+def select(given: RankingInput, options: Windowed) -> Selection:
     diversity = options.diversity
     tradeoff = Tradeoff(1 - diversity, diversity, max_gain=1.0, window=options.window or 0)
     return greedy.select(given, tradeoff, Mmr(np.empty(given.items)))
 
 
-STRATEGY = Strategy(MmrOptions, "similarity", select)
+STRATEGY = Strategy(Windowed, "similarity", select)

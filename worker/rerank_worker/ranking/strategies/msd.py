@@ -7,18 +7,11 @@ import numpy as np
 
 from rerank_worker.ranking import greedy
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.options import (
-    WithDiversity,
-    WithWindow,
-)
+from rerank_worker.ranking.options import Windowed
 from rerank_worker.ranking.similarity import only_vectors
 from rerank_worker.ranking.slate import Slate, Tradeoff, clear, similarity_to_pick
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 from rerank_worker.ranking.vectors import dot
-
-
-class MsdOptions(WithDiversity, WithWindow):
-    pass
 
 
 class Msd(NamedTuple):
@@ -58,7 +51,7 @@ class Msd(NamedTuple):
         return 1 + math.sqrt(dot(self.vector_sum32, self.vector_sum32)) / (end - start)
 
 
-def select(given: RankingInput, options: MsdOptions) -> Selection:
+def select(given: RankingInput, options: Windowed) -> Selection:
     features, diversity = given.features, options.diversity
     width = features.vectors.shape[1] if only_vectors(features) else 0
     farthest = 2.0 if features.vector_weight > 0 or len(features.matrix) else 1.0
@@ -67,4 +60,4 @@ def select(given: RankingInput, options: MsdOptions) -> Selection:
     return greedy.select(given, tradeoff, state)
 
 
-STRATEGY = Strategy(MsdOptions, "similarity", select)
+STRATEGY = Strategy(Windowed, "similarity", select)

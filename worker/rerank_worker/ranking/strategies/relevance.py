@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rerank_worker.ranking import greedy
 from rerank_worker.ranking.options import Options
+from rerank_worker.ranking.scan import SCORE_ORDER
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 
 
@@ -12,7 +13,7 @@ class NoGain(NamedTuple):
 
 
 def select(given: RankingInput, _options: Options | None = None) -> Selection:
-    return greedy.select(given, greedy.SCORE_ORDER, NoGain())
+    return greedy.select(given, SCORE_ORDER, NoGain())
 
 
 STRATEGY = Strategy(Options, "nothing", select, work_ns=lambda size, _: size.candidates)

@@ -6,9 +6,7 @@ That is `novelty = "any"` with no weight on relevance, since ties go to the more
 import math
 
 from rerank_worker.ranking import greedy
-from rerank_worker.ranking.options import (
-    WithField,
-)
+from rerank_worker.ranking.options import WithField
 from rerank_worker.ranking.slate import Tradeoff
 from rerank_worker.ranking.strategies.novelty import Novelty, nothing_seen
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
