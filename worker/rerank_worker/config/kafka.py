@@ -32,6 +32,16 @@ def _topic_name(name: str) -> str:
     return name
 
 
+def _instance_id(name: str) -> str:
+    if not TOPIC_NAME.fullmatch(name):  # brokers hold it to the rule for topics
+        raise ValueError("use up to 249 letters, digits, '.', '_' and '-'")
+    return name
+
+
+# A Kubernetes secret made from a file brings the file's last newline into the environment.
+_Trimmed = BeforeValidator(lambda value: value.rstrip("\r\n") if isinstance(value, str) else value)
+_Line = Annotated[str, _Trimmed]
+_Secret = Annotated[SecretStr, _Trimmed]
 _UpperCase = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 _Joined = BeforeValidator(
     lambda value: ",".join(map(str, value)) if isinstance(value, list) else value
@@ -47,15 +57,20 @@ class Kafka(Section):
     guarantee: Literal["at_least_once", "exactly_once"] = "at_least_once"
     session_timeout_ms: int = Field(30_000, ge=1000, le=1_800_000)
     compression: Literal["none", "snappy", "zstd"] = "none"
+    client_id: _Line = Field("rerank-worker", min_length=1, max_length=249)
+    client_rack: _Line | None = Field(None, max_length=249)
+    group_instance_id: Annotated[_Line, AfterValidator(_instance_id)] | None = None
+    connections_max_idle_ms: int | None = Field(None, ge=1000)
+    metadata_max_age_ms: int | None = Field(None, ge=1000)
 
     security_protocol: Annotated[_Protocol, _UpperCase] = "PLAINTEXT"
     ssl_ca_file: Path | None = None
     ssl_cert_file: Path | None = None
     ssl_key_file: Path | None = None
-    ssl_key_password: SecretStr | None = None
+    ssl_key_password: _Secret | None = None
     sasl_mechanism: Annotated[_Mechanism, _UpperCase] = "PLAIN"
-    sasl_username: str | None = None
-    sasl_password: SecretStr | None = None
+    sasl_username: _Line | None = None
+    sasl_password: _Secret | None = None
     sasl_password_file: Path | None = None
     sasl_token_file: Path | None = None
     sasl_token_url: str | None = Field(None, pattern="^https?://")

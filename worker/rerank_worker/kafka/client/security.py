@@ -16,10 +16,31 @@ from rerank_worker.errors import ConfigError
 
 
 def client_options(kafka: Kafka) -> dict[str, Any]:
-    """Files are read on each call, so a new client picks up rotated secrets."""
-    options: dict[str, Any] = {
+    """For every client: consumers, producers and plain `AIOKafkaClient`s."""
+    ages = {"connections_max_idle_ms", "metadata_max_age_ms"}
+    return {
         "bootstrap_servers": kafka.bootstrap_servers,
-        "client_id": "rerank-worker",
+        **kafka.model_dump(include=ages, exclude_none=True),
+        **connection_options(kafka),
+    }
+
+
+def consumer_options(kafka: Kafka, in_group: bool) -> dict[str, Any]:
+    """What a consumer takes besides `client_options`.
+
+    `in_group` is for the one consumer that joins the worker's group. Any other that took its
+    instance id would push it out.
+    """
+    return {
+        "client_rack": kafka.client_rack,
+        "group_instance_id": kafka.group_instance_id if in_group else None,
+    }
+
+
+def connection_options(kafka: Kafka) -> dict[str, Any]:
+    """For a bare `create_conn`. Files are read on each call, to pick up rotated secrets."""
+    options: dict[str, Any] = {
+        "client_id": kafka.client_id,
         "security_protocol": kafka.security_protocol,
     }
     if kafka.uses_tls:
