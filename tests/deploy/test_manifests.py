@@ -1,5 +1,6 @@
 """The deployment files agree with the worker and with each other."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -41,6 +42,11 @@ def test_keda_watches_the_group_and_topic_that_the_base_serves():
     assert trigger["metadata"]["bootstrapServers"] == settings.kafka.bootstrap_servers
     assert trigger["metadata"]["consumerGroup"] == settings.kafka.group_id
     assert trigger["metadata"]["topic"] == settings.topics.input
+
+
+def test_kedas_address_resolves_from_another_namespace():
+    (trigger,) = read("kubernetes/keda/scaling.yaml")["spec"]["triggers"]
+    assert re.fullmatch(r"[\w-]+\.[\w-]+\.svc:\d+", trigger["metadata"]["bootstrapServers"])
 
 
 def test_the_example_overlay_lacks_only_the_name_that_its_secret_gives(monkeypatch):

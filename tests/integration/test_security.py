@@ -1,10 +1,12 @@
 """TLS, each SASL mechanism and missing rights, against real listeners."""
 
 import base64
-import json
+import re
+import socket
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import contextmanager
+from select import select
 
 import pytest
 import trustme
@@ -25,18 +27,26 @@ from tests.integration.support import (
     header,
     item_ids,
     only,
+    request_ids,
     the_one_message,
 )
+from tests.kafka.identity import (
+    AWS_KEY_ID,
+    PASSWORD,
+    oauth_server,
+    openssl_authority,
+    unsigned_token,
+    use_made_up_aws_credentials,
+)
 
-PASSWORD = "s3cret-w0rd"
 LOGIN = "org.apache.kafka.common.security"
-
-
-def unsigned_token(lifetime_s):
-    now = int(time.time())
-    parts = {"alg": "none"}, {"sub": "worker", "iat": now - 7200, "exp": now + lifetime_s}
-    encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts)
-    return b".".join([*encoded, b""]).decode()
+LISTENERS = {
+    "TLS": "SSL",
+    "MUTUAL": "SSL",
+    "OPENSSL": "SSL",
+    "SASL": "SASL_SSL",
+    "CLEAR": "SASL_PLAINTEXT",
+}
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +67,7 @@ def files(tmp_path_factory):
     (folder / "password").write_text(f"{PASSWORD}\n")
     (folder / "token").write_text(unsigned_token(3600))
     (folder / "expired-token").write_text(unsigned_token(-3600))
+    openssl_authority(folder)
     return folder
 
 
@@ -68,6 +79,8 @@ def cluster(files):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": files / "ca",
         "listener.name.mutual.ssl.client.auth": "required",
+        "listener.name.openssl.ssl.keystore.location": files / "openssl-server",
+        "connections.max.reauth.ms": 3_600_000,  # so that a connection ends with its token
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "allow.everyone.if.no.acl.found": "true",
@@ -80,9 +93,12 @@ def cluster(files):
         "oauthbearer": "oauthbearer.OAuthBearerLoginModule required"
         ' unsecuredLoginStringClaim_sub="broker"',
     }.items():
-        properties[f"listener.name.sasl.{mechanism}.sasl.jaas.config"] = f"{LOGIN}.{login};"
+        for listener in "sasl", "clear":
+            properties[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = (
+                f"{LOGIN}.{login};"
+            )
     secured = cluster_or_skip(
-        listeners={"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"},
+        listeners=LISTENERS,
         properties=properties,
         format_options=[
             f"--add-scram=SCRAM-SHA-{bits}=[name=worker,password={PASSWORD}]" for bits in (256, 512)
@@ -103,8 +119,8 @@ def connect(pipeline, cluster, files):
     def connect(listener, **settings):
         defaults = {
             "bootstrap_servers": cluster.address(listener),
-            "security_protocol": "SASL_SSL" if listener == "SASL" else "SSL",
-            "ssl_ca_file": "ca",
+            "security_protocol": LISTENERS[listener],
+            "ssl_ca_file": None if listener == "CLEAR" else "ca",
         }
         for name, value in (defaults | settings).items():
             if value is not None:
@@ -127,12 +143,13 @@ def token(file):
     [
         ("TLS", {}),
         ("MUTUAL", {"ssl_cert_file": "client"}),
-        ("SASL", user("PLAIN")),
+        ("OPENSSL", {"ssl_ca_file": "openssl-ca"}),
+        ("SASL", user("PLAIN", f"{PASSWORD}\n") | {"sasl_username": "worker\r\n"}),
         ("SASL", user("scram-sha-256", None) | {"sasl_password_file": "password"}),
         ("SASL", user("SCRAM-SHA-512") | {"guarantee": "exactly_once"}),
         ("SASL", token("token")),
     ],
-    ids=["tls", "mutual tls", "plain", "scram-256", "scram-512", "oauthbearer"],
+    ids=["tls", "mutual tls", "openssl", "plain", "scram-256", "scram-512", "oauthbearer"],
 )
 def test_a_secured_listener_is_served(pipeline, connect, listener, settings):
     connect(listener, **settings)
@@ -146,6 +163,7 @@ def test_a_secured_listener_is_served(pipeline, connect, listener, settings):
     ("listener", "settings", "cause"),
     [
         ("TLS", {"ssl_ca_file": "other-ca"}, "certificate is not trusted"),
+        ("OPENSSL", {}, "certificate is not trusted"),
         ("TLS", {"ssl_ca_file": None}, "certificate is not trusted"),
         ("TLS", {"ssl_ca_file": None, "security_protocol": "PLAINTEXT"}, "security_protocol"),
         ("MUTUAL", {}, "client certificate"),
@@ -167,31 +185,71 @@ def test_the_host_name_is_verified(pipeline, connect, cluster):
     assert "Hostname mismatch" in the_one_message(pipeline.command("check"))
 
 
-class TokenEndpoint(BaseHTTPRequestHandler):
-    def do_POST(self):
-        form = self.rfile.read(int(self.headers["Content-Length"]))
-        expected = "Basic " + base64.b64encode(f"worker:{PASSWORD}".encode()).decode()
-        granted = (self.headers["Authorization"], form) == (
-            expected,
-            b"grant_type=client_credentials&scope=kafka",
-        )
-        self.send_response(200 if granted else 401)
-        self.end_headers()
-        if granted:
-            self.wfile.write(json.dumps({"access_token": unsigned_token(3600)}).encode())
-
-
-def test_a_token_comes_from_an_oauth_endpoint(pipeline, connect):
-    with HTTPServer(("127.0.0.1", 0), TokenEndpoint) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/token"
-        connect("SASL", **user("OAUTHBEARER"), sasl_token_url=url, sasl_token_scope="kafka")
-        granted = pipeline.command("check")
+def test_one_token_serves_all_of_a_workers_clients(pipeline, connect):
+    with oauth_server() as server:
+        connect("SASL", **server.settings, guarantee="exactly_once")
+        pipeline.start_worker()
+        assert item_ids(pipeline.request(event("r-1"))) == ["A", "D"]
+        assert server.requests == 1
         pipeline.settings["kafka.sasl_password"] = "wr0ng"
-        refused = pipeline.command("check")
-        server.shutdown()
-    assert granted.returncode == 0, granted.stderr
-    assert "sasl_token_url gave no token: HTTP Error 401" in the_one_message(refused)
+        message = the_one_message(pipeline.command("check"))
+    assert "gave no token: HTTP Error 401: Unauthorized: invalid_client: Unknown client" in message
+
+
+def test_a_worker_outlives_its_tokens(pipeline, connect, guarantee):
+    with oauth_server() as server:
+        server.grant = lambda: (200, {"access_token": unsigned_token(4)})
+        connect("SASL", **server.settings)
+        worker = pipeline.start_worker()
+        sent = 0
+        while server.requests < 3 and sent < 300:
+            pipeline.send(event(sent))
+            sent += 1
+            time.sleep(0.1)
+        Admin(pipeline).wait_until_committed()
+    served = request_ids(pipeline.read(pipeline.output))
+    assert server.requests >= 3
+    assert set(served) == set(map(str, range(sent)))
+    assert len(served) == sent or guarantee == "at_least_once"
+    assert worker.process.poll() is None
+
+
+@contextmanager
+def recording_relay(address):
+    """Passes one connection on to `address`. Gives its own address, and what the client sent."""
+    sent = bytearray()
+
+    def relay():
+        with server.accept()[0] as client, socket.create_connection(address.split(":")) as broker:
+            while data := (source := select([client, broker], [], [])[0][0]).recv(2**16):
+                sent.extend(data if source is client else b"")
+                (broker if source is client else client).sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=relay, daemon=True).start()
+        yield f"127.0.0.1:{server.getsockname()[1]}", sent
+
+
+def test_extensions_and_the_client_id_reach_the_broker(pipeline, connect, cluster):
+    extensions = "logicalCluster=lkc-1, identityPoolId=pool-A"
+    with recording_relay(cluster.address("CLEAR")) as (address, sent):
+        settings = {"bootstrap_servers": address, "sasl_extensions": extensions}
+        connect("CLEAR", **token("token"), **settings, client_id="shop-feed")
+        checked = pipeline.command("check")
+    assert checked.returncode == 0, checked.stderr
+    assert b"\x01logicalCluster=lkc-1\x01identityPoolId=pool-A\x01\x01" in sent  # RFC 7628
+    assert b"shop-feed" in sent
+
+
+def test_an_msk_token_reaches_the_broker(pipeline, connect, cluster, monkeypatch):
+    """Only Amazon's brokers can accept one."""
+    use_made_up_aws_credentials(monkeypatch)
+    with recording_relay(cluster.address("CLEAR")) as (address, sent):
+        msk = {"sasl_mechanism": "AWS_MSK_IAM", "sasl_aws_region": "eu-west-1"}
+        connect("CLEAR", **msk, bootstrap_servers=address)
+        assert "refused the AWS_MSK_IAM credentials" in the_one_message(pipeline.command("check"))
+    (bearer,) = re.findall(rb"auth=Bearer ([\w-]+)\x01", sent)
+    assert f"Credential={AWS_KEY_ID}" in base64.urlsafe_b64decode(bearer + b"==").decode()
 
 
 def make_read_only(admin, topic):

@@ -13,7 +13,8 @@ spec:
   triggers:
     - type: kafka
       metadata:
-        bootstrapServers: kafka:9092
+        # KEDA's operator looks this up from its own namespace, so it must name Kafka's.
+        bootstrapServers: kafka.default.svc:9092
         consumerGroup: rerank-worker
         topic: candidate-lists
         lagThreshold: "2000" # for each worker

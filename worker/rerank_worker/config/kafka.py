@@ -19,6 +19,9 @@ TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _TOPIC_PATTERN = re.compile(r"[A-Za-z0-9._*?\[\]!-]+")
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?")
 
+_TOKEN_URL = re.compile(rf"https?://{_ADDRESS.pattern}(?:[/?][!-~]*)?", re.ASCII)
+_EXTENSION = re.compile(r"(?!auth *=)[A-Za-z]+ *= *[!-~][ -~]*")  # RFC 7628, section 3.1
+
 
 def _split(names: str | tuple[str, ...]) -> tuple[str, ...]:
     """A list of names, or one string of them with commas, as the environment gives it."""
@@ -47,7 +50,7 @@ _Joined = BeforeValidator(
     lambda value: ",".join(map(str, value)) if isinstance(value, list) else value
 )
 _Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
-_Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+_Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 TopicName = Annotated[str, AfterValidator(_topic_name)]
 
 
@@ -73,8 +76,11 @@ class Kafka(Section):
     sasl_password: _Secret | None = None
     sasl_password_file: Path | None = None
     sasl_token_file: Path | None = None
-    sasl_token_url: str | None = Field(None, pattern="^https?://")
-    sasl_token_scope: str | None = None
+    sasl_token_url: _Line | None = None
+    sasl_token_scope: _Line | None = None
+    # Not a table, whose keys the environment would put in lower case.
+    sasl_extensions: Annotated[str, _Joined] = ""
+    sasl_aws_region: _Line | None = Field(None, pattern="^[a-z0-9-]+$")
 
     @property
     def uses_tls(self) -> bool:
@@ -83,6 +89,29 @@ class Kafka(Section):
     @property
     def uses_sasl(self) -> bool:
         return self.security_protocol.startswith("SASL")
+
+    @property
+    def uses_tokens(self) -> bool:
+        return self.sasl_mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
+
+    @property
+    def extensions(self) -> dict[str, str]:
+        pairs = (each.split("=", 1) for each in _split(self.sasl_extensions))
+        return {name.strip(): value.strip() for name, value in pairs}
+
+    @field_validator("sasl_extensions")
+    @classmethod
+    def _pairs(cls, extensions: str) -> str:
+        if not all(map(_EXTENSION.fullmatch, _split(extensions))):
+            raise ValueError("expected name=value, or several with commas; names are letters only")
+        return extensions
+
+    @field_validator("sasl_token_url")
+    @classmethod
+    def _url(cls, url: str | None) -> str | None:
+        if url is not None and not _TOKEN_URL.fullmatch(url):
+            raise ValueError("expected https://host/path, in ASCII and with no user or password")
+        return url
 
     @field_validator("bootstrap_servers")
     @classmethod
@@ -102,9 +131,20 @@ class Kafka(Section):
                 )
         if (self.ssl_key_file or self.ssl_key_password) and not self.ssl_cert_file:
             raise ValueError("a client key needs ssl_cert_file")
-        if self.uses_sasl:
+        if self.sasl_extensions and self.sasl_mechanism != "OAUTHBEARER":
+            raise ValueError("sasl_extensions needs sasl_mechanism OAUTHBEARER")
+        if self.sasl_aws_region or self.sasl_mechanism == "AWS_MSK_IAM":
+            self._check_aws({name for name in given if name.startswith("sasl_")})
+        elif self.uses_sasl:
             self._check_credentials()
         return self
+
+    def _check_aws(self, given: set[str]) -> None:
+        if self.sasl_mechanism != "AWS_MSK_IAM" or given != {"sasl_mechanism", "sasl_aws_region"}:
+            raise ValueError(
+                "AWS_MSK_IAM, and no other sasl_mechanism, "
+                "takes sasl_aws_region, and no other sasl_ setting"
+            )
 
     def _check_credentials(self) -> None:
         token_sources = bool(self.sasl_token_file) + bool(self.sasl_token_url)

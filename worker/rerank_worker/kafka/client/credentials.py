@@ -1,0 +1,52 @@
+"""Certificates and passwords, read from the settings and the files that they name."""
+
+import ssl
+from pathlib import Path
+
+from rerank_worker.config.kafka import Kafka
+from rerank_worker.errors import ConfigError
+
+
+def verifying_context(ca_file: Path | None = None) -> ssl.SSLContext:
+    """Checks the chain and the host name, in the same way on every version of Python.
+
+    Python 3.13's strict mode refuses certificates that Java and librdkafka accept, such as an
+    authority from a plain `openssl req -x509`. As in Java, an intermediate may be the anchor.
+    """
+    context = ssl.create_default_context(cafile=ca_file)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def tls_context(kafka: Kafka) -> ssl.SSLContext:
+    try:
+        context = verifying_context(kafka.ssl_ca_file)
+    except OSError as error:
+        raise ConfigError(
+            f"kafka.ssl_ca_file: cannot load {kafka.ssl_ca_file}: {error.strerror}"
+        ) from None
+    if kafka.ssl_cert_file:
+        # With no password at all, OpenSSL would prompt for one.
+        password = kafka.ssl_key_password.get_secret_value() if kafka.ssl_key_password else ""
+        try:
+            context.load_cert_chain(kafka.ssl_cert_file, kafka.ssl_key_file, password)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot load the client certificate ({error.strerror}): "
+                "check kafka.ssl_cert_file, ssl_key_file and ssl_key_password"
+            ) from None
+    return context
+
+
+def sasl_password(kafka: Kafka) -> str:
+    if kafka.sasl_password_file:
+        return read_secret(kafka.sasl_password_file, "sasl_password_file")
+    return kafka.sasl_password.get_secret_value() if kafka.sasl_password else ""
+
+
+def read_secret(path: Path, setting: str) -> str:
+    try:
+        return path.read_text("utf-8-sig", errors="replace").rstrip("\r\n")
+    except OSError as error:
+        raise ConfigError(f"kafka.{setting}: cannot read {path}: {error.strerror}") from None

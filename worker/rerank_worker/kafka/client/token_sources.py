@@ -1,0 +1,114 @@
+"""Where OAUTHBEARER tokens come from: an OAuth endpoint, or AWS's signer.
+
+Failures are `ConnectionError`s, which aiokafka takes for a failed connection and tries again.
+"""
+
+import base64
+import time
+import urllib.request
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.client import HTTPException
+from typing import Any, NamedTuple
+from urllib.error import HTTPError
+from urllib.parse import quote_plus, urlencode
+
+import orjson
+from pydantic import BaseModel, ValidationError
+
+from rerank_worker.kafka.client.credentials import verifying_context
+
+_TIMEOUT_S = 5
+_MAX_RESPONSE_BYTES = 2**20
+_MAX_MESSAGE_LENGTH = 400
+_UNSTATED_LIFETIME_S = 60
+# A signature lasts 15 minutes, but AWS promises only 5 of the temporary credentials behind it.
+_AWS_LIFETIME_S = 300
+
+
+class Token(NamedTuple):
+    value: str
+    lifetime_s: float
+
+
+class _Grant(BaseModel):
+    access_token: str
+    expires_in: float | None = None
+
+
+@dataclass(frozen=True)
+class ClientCredentials:
+    """OAuth's client credentials grant (RFC 6749, section 4.4)."""
+
+    url: str
+    client_id: str
+    secret: str = field(repr=False)
+    scope: str | None
+
+    def fetch(self) -> Token:
+        try:
+            grant = _Grant.model_validate_json(self._post())
+        except HTTPError as error:
+            raise self._failure(f"{error}{_stated_reason(error)}") from None
+        except (OSError, HTTPException) as error:
+            raise self._failure(str(error)) from None
+        except ValidationError:
+            raise self._failure("its answer is not JSON with an access_token") from None
+        return Token(grant.access_token, grant.expires_in or _jwt_lifetime_s(grant.access_token))
+
+    def _post(self) -> bytes:
+        form = {"grant_type": "client_credentials"} | ({"scope": self.scope} if self.scope else {})
+        request = urllib.request.Request(self.url, urlencode(form).encode())
+        request.add_unredirected_header("Authorization", f"Basic {self._basic}")
+        context = verifying_context()
+        with urllib.request.urlopen(request, timeout=_TIMEOUT_S, context=context) as response:
+            return bytes(response.read(_MAX_RESPONSE_BYTES))
+
+    @property
+    def _basic(self) -> str:
+        pair = f"{quote_plus(self.client_id)}:{quote_plus(self.secret)}"
+        return base64.b64encode(pair.encode()).decode()
+
+    def _failure(self, reason: str) -> ConnectionError:
+        # Some servers quote what they were sent.
+        for secret in filter(None, (self._basic.rstrip("="), quote_plus(self.secret), self.secret)):
+            reason = reason.replace(secret, "***")
+        return ConnectionError(f"kafka.sasl_token_url gave no token: {_one_line(reason)}")
+
+
+@dataclass(frozen=True)
+class MskIam:
+    """A request to Amazon MSK, signed with the credentials that AWS's libraries find."""
+
+    region: str
+
+    def fetch(self) -> Token:
+        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider  # type: ignore[import-untyped]
+
+        try:
+            value, _ = MSKAuthTokenProvider.generate_auth_token(self.region)
+        except AttributeError:  # the signer does not check that it found any
+            raise ConnectionError("AWS_MSK_IAM found no AWS credentials") from None
+        except Exception as error:  # each source of credentials has errors of its own
+            raise ConnectionError(f"AWS_MSK_IAM gave no token: {_one_line(str(error))}") from None
+        return Token(value, _AWS_LIFETIME_S)
+
+
+def _stated_reason(error: HTTPError) -> str:
+    """OAuth's two error fields. The rest of a body might hold anything, so it is never shown."""
+    with error, suppress(OSError, HTTPException, ValueError, AttributeError):
+        body: Any = orjson.loads(error.read(_MAX_RESPONSE_BYTES))
+        parts = body.get("error"), body.get("error_description")
+        return "".join(f": {part}" for part in parts if isinstance(part, str))
+    return ""
+
+
+def _jwt_lifetime_s(token: str) -> float:
+    with suppress(ValueError, LookupError, TypeError):
+        claims = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return float(claims["exp"]) - time.time()
+    return _UNSTATED_LIFETIME_S
+
+
+def _one_line(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text[:_MAX_MESSAGE_LENGTH])
