@@ -20,6 +20,7 @@ import orjson
 
 from rerank_worker.config.kafka import Kafka, Topics
 from rerank_worker.testing.broker import Broker
+from rerank_worker.testing.children import child_group
 from rerank_worker.testing.process import WorkerProcess
 
 if TYPE_CHECKING:
@@ -128,6 +129,7 @@ class Pipeline:
             capture_output=True,
             text=True,
             timeout=120,
+            process_group=child_group(),
         )
 
     @property
