@@ -136,6 +136,10 @@ def test_dpp_probability_refuses_what_is_no_subset(chosen):
     ("statement", "unwanted"),
     [
         ("from rerank_worker import Reranker, diversify", ("aiokafka", "rerank_worker.kafka")),
+        (
+            "import rerank_worker; rerank_worker.diversify([1], 1, [1.0])",
+            ("pandas", "polars", "pyarrow"),
+        ),
         ("import rerank_schemas", ("rerank_worker", "numpy", "numba", "orjson")),
     ],
 )
