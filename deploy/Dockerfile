@@ -14,6 +14,7 @@ RUN /opt/rerank-worker/bin/pip install --no-cache-dir --constraint constraints.t
 
 # numba compiles for the very CPU that it runs on, and any other model would have to compile again.
 # So name a family: x86-64-v3 has AVX2 and popcount, and every 64-bit Arm has their equivalents.
+# On an x86 without AVX2, the worker turns to the kernels for x86-64-v2.
 FROM ${BASE_IMAGE} AS amd64
 ARG CPU=x86-64-v3
 ENV NUMBA_CPU_NAME=${CPU}
@@ -30,7 +31,11 @@ ENV PATH=/opt/rerank-worker/bin:${PATH} \
     RERANK_HTTP__PORT=8000
 COPY --from=packages /opt/rerank-worker /opt/rerank-worker
 RUN --mount=source=deploy/compile_kernels.py,target=/tmp/compile_kernels.py \
-    python /tmp/compile_kernels.py && chmod -R a+rX /opt/kernels
+    python /tmp/compile_kernels.py && \
+    if [ "$NUMBA_CPU_NAME" = x86-64-v3 ]; then \
+        NUMBA_CPU_NAME=x86-64-v2 python /tmp/compile_kernels.py; \
+    fi && \
+    chmod -R a+rX /opt/kernels
 USER 10001:10001
 EXPOSE 8000
 ENTRYPOINT ["rerank-worker"]

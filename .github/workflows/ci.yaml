@@ -30,6 +30,7 @@ jobs:
       # Most tests get their broker from Docker. Those that kill or secure one run it with Java.
       - uses: actions/setup-java@v4
         with: {distribution: temurin, java-version: "17"}
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends qemu-user
       - run: make lint test
 
   image:

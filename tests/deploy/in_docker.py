@@ -5,6 +5,7 @@ RERANK_TEST_BASE_IMAGE replaces the base image.
 
 import json
 import os
+import platform
 import subprocess
 import uuid
 from itertools import islice
@@ -22,6 +23,9 @@ from tests.integration.support import event, http_get, item_ids
 ROOT = Path(__file__).parents[2]
 IMAGE = "rerank-worker:test"
 CONFINED = ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
+CATALOG = '[catalog]\npath = "items.jsonl"'
+# The choice that the worker makes on such a CPU, which tests/ranking/test_cache.py emulates.
+WITHOUT_AVX2 = ["--env=NUMBA_CPU_NAME=x86-64-v2"] if platform.machine() == "x86_64" else []
 
 # The command, but it prints the name of each function that numba compiles.
 WATCHING_THE_COMPILER = """
@@ -99,15 +103,17 @@ def varied_events():
 
 
 @pytest.mark.parametrize(
-    "catalog", ["", '[catalog]\npath = "items.jsonl"'], ids=["bare", "catalog"]
+    ("catalog", "cpu"),
+    [("", []), (CATALOG, []), (CATALOG, WITHOUT_AVX2)],
+    ids=["bare", "catalog", "without avx2"],
 )
-def test_nothing_is_compiled_whatever_the_settings_and_the_user(tmp_path, catalog):
+def test_nothing_is_compiled_whatever_the_settings_and_the_user(tmp_path, catalog, cpu):
     (tmp_path / "rerank.toml").write_text(PROFILES + catalog)
     (tmp_path / "items.jsonl").write_text('{"id": 1, "categories": ["c1"], "embedding": [1, 0]}')
     tmp_path.chmod(0o755)
     events = [json.dumps(each) for each in varied_events()]
     done = docker(
-        *("run", "--rm", "-i", *CONFINED, "--network=none", "--user=54321"),
+        *("run", "--rm", "-i", *CONFINED, *cpu, "--network=none", "--user=54321"),
         *(f"--volume={tmp_path}:/config:ro", "--entrypoint=python", IMAGE),
         *("-c", WATCHING_THE_COMPILER, "file", "-", "--config=/config/rerank.toml"),
         input="\n".join(events),

@@ -2,6 +2,9 @@
 
 numba's own cache goes stale when a kernel that another one imports changes, raises where no folder
 is writable, and can mix up two signatures that two processes save at once.
+
+A damaged file could crash the process, so each starts with a checksum. One that fails it is
+compiled again.
 """
 
 import contextlib
@@ -13,9 +16,17 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 from numba.core import serialize
 from numba.core.compiler import CompileResult
+
+from rerank_worker.ranking.native.cpu import fall_back_without_avx2
+
+_CHECKSUM_BYTES = 32
+
+# Before any kernel is defined, since numba then settles on its target.
+fall_back_without_avx2()
 
 
 def _cache_folder() -> Path:
@@ -45,22 +56,44 @@ class KernelCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        with contextlib.suppress(OSError):
-            saved = pickle.loads(self._path(signature, context.codegen()).read_bytes())
-            return CompileResult._rebuild(context, *saved)
+        saved = _read(self._path(signature, context.codegen()))
+        return CompileResult._rebuild(context, *pickle.loads(saved)) if saved else None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         # With no home folder, "~" stays as it is, and would land in the working directory.
         if str(CACHE_FOLDER).startswith("~") or result.library.has_dynamic_globals:
             return
-        with contextlib.suppress(OSError):
-            CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
-            partial = CACHE_FOLDER / uuid.uuid4().hex
-            partial.write_bytes(serialize.dumps(result._reduce()))
-            partial.replace(self._path(signature, result.codegen))
+        _write(self._path(signature, result.codegen), serialize.dumps(result._reduce()))
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         source = Path(self._function.__code__.co_filename).read_bytes()
-        key = source, signature, codegen.magic_tuple(), numba.__version__, sys.version_info[:2]
+        versions = numba.__version__, llvmlite.__version__, sys.version_info[:2]
+        key = source, signature, codegen.magic_tuple(), versions
         digest = hashlib.sha256(repr(key).encode()).hexdigest()
         return CACHE_FOLDER / f"{self._function.__name__}-{digest[:16]}"
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    """It covers the name too, so that one kernel's file cannot pass for another's."""
+    return hashlib.sha256(path.name.encode() + content).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return content if checksum == _checksum(path, content) else None
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Other processes see the whole file or none of it. A folder that refuses it is no error."""
+    partial = path.with_name(uuid.uuid4().hex)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(_checksum(path, content) + content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
