@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 # Tests with a broker mostly wait, so there can be more processes than cores.
 JOBS ?= 3
-PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
+IN_PARALLEL := --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo kernels test test-quick test-image faults lint
+.PHONY: demo kernels test test-quick test-lowest test-image faults lint
 .PHONY: bench-kafka bench-library bench-strategies bench-frontier
 
 demo: .venv/demo.installed
@@ -15,10 +16,19 @@ kernels: .venv/dev.installed
 	$(BIN)/python deploy/compile_kernels.py
 
 test: kernels
-	$(PYTEST) $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
 test-quick: kernels
-	$(PYTEST) -m "not broker and not slow" $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) -m "not broker and not slow" $(ARGS)
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	grep -oE '"[][a-zA-Z0-9,_-]+>=[0-9.]+' pyproject.toml | \
+		sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt --editable ".[dev]"
+	$(LOWEST)/bin/python deploy/compile_kernels.py
+	$(LOWEST)/bin/pytest $(IN_PARALLEL) $(ARGS)
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults.long_run
