@@ -56,6 +56,7 @@ class Diversity(BaseModel):
     gini: float | None
     ild: float | None
     max_similarity: float | None
+    ranked_ild: float | None = None
     distinct_n: float | None = None
 
 

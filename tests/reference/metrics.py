@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from itertools import combinations
+from statistics import fmean
 
 from tests.reference.items import by_score, normalized
 
@@ -25,6 +26,11 @@ def figures(problem, items):
         similarities = [problem.sim(a, b) for a, b in combinations(items, 2)]
         found["ild"] = 1 - sum(similarities) / len(similarities)
         found["max_similarity"] = max(similarities)
+        discounts = {rank: 1 / math.log2(rank + 1) for rank in range(2, len(items) + 1)}
+        found["ranked_ild"] = sum(
+            discount * fmean(1 - problem.sim(items[rank - 1], above) for above in items[: rank - 1])
+            for rank, discount in discounts.items()
+        ) / sum(discounts.values())
     return found
 
 

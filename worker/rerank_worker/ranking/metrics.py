@@ -11,8 +11,8 @@ from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
 from rerank_worker.ranking.similarity import Features, features_from, has_features, similarity
 from rerank_worker.ranking.slate import clear
 
-FIGURES = "coverage", "entropy", "gini", "ild", "max_similarity"
-Diversity = tuple[int, float, float, float, float]  # NaN, or a coverage of 0, with no features
+FIGURES = "coverage", "entropy", "gini", "ild", "max_similarity", "ranked_ild"
+Diversity = tuple[int, float, float, float, float, float]  # with no features, NaN or a 0 coverage
 
 
 class Measures(NamedTuple):
@@ -64,7 +64,7 @@ def _against_score_order(
             overlap += slot_of[row] >= 0
     before = after = 0.0
     for slot in range(len(picks)):
-        discount = 1 / math.log2(slot + 2)
+        discount = _discount(slot)
         before += discount * candidates.relevance[top[slot]]
         after += discount * candidates.relevance[picks[slot]]
     return after / before if before else 1.0, overlap / found if found else 1.0
@@ -90,15 +90,27 @@ def _diversity(
     coverage = _count_categories(features, rows, counts)
     entropy, gini = _evenness(counts, histogram, categories - coverage, categories)
     total, highest, any_features = 0.0, -1.0, False
+    ranked = discounts = 0.0
     for later in range(len(rows)):
         any_features |= has_features(features, rows[later])
+        above = 0.0
         for earlier in range(later):
             pair = similarity(features, rows[later], rows[earlier])
-            total, highest = total + pair, max(highest, pair)
+            total, above, highest = total + pair, above + pair, max(highest, pair)
+        if later:
+            ranked += _discount(later) * above / later
+            discounts += _discount(later)
     pairs = len(rows) * (len(rows) - 1) / 2
     if not (pairs and any_features):
-        return coverage, entropy, gini, np.nan, np.nan
-    return coverage, entropy, gini, _rounded(1 - total / pairs), _rounded(highest)
+        return coverage, entropy, gini, np.nan, np.nan, np.nan
+    ild, ranked_ild = _rounded(1 - total / pairs), _rounded(1 - ranked / discounts)
+    return coverage, entropy, gini, ild, _rounded(highest), ranked_ild
+
+
+@inline
+def _discount(slot: int) -> float:
+    """nDCG's weight for a slot, counted from 0."""
+    return 1 / math.log2(slot + 2)
 
 
 @inline
