@@ -35,6 +35,13 @@ services:
       interval: 2s
       retries: 60
 
+  # For Avro and Protobuf. Add --profile registry, and set [registry] url to
+  # http://registry:8080/apis/ccompat/v6, or to port 8081 from outside. It keeps schemas in memory.
+  registry:
+    image: apicurio/apicurio-registry-mem:2.3.1.Final
+    profiles: [registry]
+    ports: ["127.0.0.1:8081:8080"]
+
   topics:
     <<: *rerank-worker
     pull_policy: build

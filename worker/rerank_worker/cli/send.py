@@ -24,7 +24,7 @@ def send(
 ) -> None:
     """Put events on the input topic.
 
-    They go as they are, each keyed by its user_id.
+    Each is keyed by its user_id. JSON goes as it is, or is translated to input.format.
     """
     settings = settings_from(config, bootstrap_servers)
 
@@ -36,8 +36,8 @@ def send(
         return str(path) == "-" and not select.select([sys.stdin], [], [], 0)[0]
 
     topic = topic or settings.topics.inputs[0]
-    sent, too_large = run_clients(send_events(settings, topic, read_events(path), is_paused))
-    for place in too_large:
-        print(f"{place}: too_large: over the max.message.bytes of {topic}", file=sys.stderr)
+    sent, unsent = run_clients(send_events(settings, topic, read_events(path), is_paused))
+    for reason in unsent:
+        print(reason, file=sys.stderr)
     print(f"sent {sent} to {topic}")
-    raise typer.Exit(1 if too_large else 0)
+    raise typer.Exit(1 if unsent else 0)

@@ -29,7 +29,7 @@ def tail(
 ) -> None:
     """Watch results, a line of JSON each.
 
-    It starts with the last ten of each partition.
+    It starts with the last ten of each partition. Avro and Protobuf are translated.
     """
     settings = settings_from(config, bootstrap_servers)
 
@@ -44,9 +44,7 @@ def tail(
     }
     name = roles.get(topic.replace("_", "-")) or topic
     with suppress(KeyboardInterrupt):
-        run_clients(
-            show_records(settings.kafka, name, None if from_beginning else 10, count, _print)
-        )
+        run_clients(show_records(settings, name, None if from_beginning else 10, count, _print))
 
 
 def _print(document: object) -> None:

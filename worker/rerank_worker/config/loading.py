@@ -12,6 +12,13 @@ from rerank_worker.config.kafka import Kafka
 from rerank_worker.config.settings import Settings
 from rerank_worker.errors import ConfigError, describe
 
+_BESIDE_THE_FILE = (
+    ("input", "schema"),
+    ("catalog", "path"),
+    ("catalog", "schema"),
+    ("catalog", "key_schema"),
+)
+
 
 def load_settings(path: Path | None = None, overrides: dict[str, Any] | None = None) -> Settings:
     tables = _merged(_merged(_read(path) if path else {}, _environment()), overrides or {})
@@ -30,10 +37,11 @@ def _read(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is not UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
-    # A file that names its catalog means the one beside it, wherever the command is run.
-    match tables:
-        case {"catalog": {"path": str(catalog)}} if catalog:
-            tables["catalog"]["path"] = Path(path).parent / Path(catalog).expanduser()
+    # A file that names its catalog or schema means the one beside it, wherever the command is run.
+    for name, key in _BESIDE_THE_FILE:
+        table = tables.get(name)
+        if isinstance(table, dict) and table.get(key) and isinstance(table[key], str):
+            table[key] = Path(path).parent / Path(table[key]).expanduser()
     return tables
 
 
@@ -41,7 +49,8 @@ def _refuse_misspelt_variables() -> None:
     """Only near misses: Kubernetes sets RERANK_PORT and the like for a service of that name."""
     meant = {f"RERANK_{key}".upper(): f"KAFKA__{key}" for key in Kafka.model_fields}
     for table, section in Settings():
-        for key in getattr(type(section), "model_fields", ()):
+        for name, field in getattr(type(section), "model_fields", {}).items():
+            key = field.alias or name
             meant[f"RERANK_{table}_{key}".upper()] = f"{table}__{key}"
     for name in map(str.upper, os.environ):
         if name in meant:

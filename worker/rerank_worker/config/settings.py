@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from rerank_worker.config.catalog import Catalog
-from rerank_worker.config.formats import Input
+from rerank_worker.config.formats import Input, Output, Registry
 from rerank_worker.config.http import Http
 from rerank_worker.config.kafka import Kafka, Topics
 from rerank_worker.config.limits import Limits
@@ -22,6 +22,8 @@ class Settings(Section):
     topics: Topics = Topics()
     http: Http = Http()
     input: Input = Input()
+    output: Output = Output()
+    registry: Registry = Registry()
     limits: Limits = Limits()
     catalog: Catalog = Catalog()
     profiles: dict[str, Profile] = {"default": Profile()}
@@ -36,6 +38,10 @@ class Settings(Section):
     def _consistent(self) -> Self:
         if self.catalog.topic in self.topics.names:
             raise ValueError("catalog.topic: is in [topics] too, and needs a topic of its own")
+        if self.output.registers and not self.registry.url:
+            raise ValueError("output.register: needs a [registry] url")
+        if self.input.format == "avro" and not (self.input.schema_file or self.registry.url):
+            raise ValueError('input.format: "avro" needs a schema, or a [registry] url')
         for name, profile in self.profiles.items():
             if "k" in profile.model_fields_set and profile.k > self.limits.max_k:
                 raise ValueError(f"profiles.{name}.k: more than limits.max_k")

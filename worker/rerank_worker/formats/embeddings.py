@@ -1,11 +1,14 @@
 """Embeddings as float32 arrays, whichever way they were sent."""
 
+import re
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import orjson
 import pybase64
 
 from rerank_worker.config.limits import Limits
@@ -14,6 +17,7 @@ from rerank_worker.formats.columns import Columns
 from rerank_worker.ranking.native.jit import Array
 
 _FLOAT = np.dtype("<f4")
+_NUMBERS_AS_TEXT = re.compile(r"\[\s*[-0-9][-+0-9eE.,\s]*\]\s*")  # as pgvector gives them
 
 
 class Vectors(NamedTuple):
@@ -26,6 +30,8 @@ def embeddings(columns: Columns, owner: str, limits: Limits) -> Vectors | None:
     if not column or not count:
         return None
     if isinstance(column, str):
+        if column.startswith("["):
+            raise FieldError(location, "not base64; as text, each candidate has its own")
         packed = _pack(column, location)
         if len(packed) % (4 * count):
             raise FieldError(location, f"does not hold a float32 vector for each of {count} ids")
@@ -61,7 +67,17 @@ def _packer(dimensions: int) -> Callable[..., bytes]:
     return struct.Struct(f"{dimensions}f").pack
 
 
+def _parsed(text: str, location: Location) -> list[float]:
+    if _NUMBERS_AS_TEXT.fullmatch(text):
+        with suppress(orjson.JSONDecodeError):
+            numbers: list[float] = orjson.loads(text)
+            return numbers
+    raise FieldError(location, "not a list of numbers")
+
+
 def _pack(embedding: list[float] | str, location: Location) -> bytes | bytearray:
+    if isinstance(embedding, str) and embedding.startswith("["):
+        embedding = _parsed(embedding, location)
     if isinstance(embedding, list):
         try:
             return _packer(len(embedding))(*embedding)

@@ -1,22 +1,52 @@
 """JSON, bare or framed for Schema Registry."""
 
+import codecs
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
+from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
+from rerank_worker.formats.documents import Cut, most_containers, too_many
+from rerank_worker.formats.framing import FRAME_BYTES, Header, Part, unframe
 
-_FRAME_BYTES = 5  # Schema Registry puts a zero byte and a schema id before the JSON
+_DEFAULT_LIMITS = Limits()
 
 
-def decode(value: bytes | bytearray | memoryview | str) -> Any:
-    try:
-        return orjson.loads(value[_FRAME_BYTES:] if value[:1] == b"\0" else value)
-    except orjson.JSONDecodeError as error:
-        if "depth" in error.msg or "recursion" in error.msg:
-            raise InputError("the event is nested too deeply") from None
-        place = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"not JSON: {error.msg} ({place})", "invalid_json") from None
+class Json:
+    def __init__(self, limits: Limits, part: Part = "value") -> None:
+        self._most, self._part = most_containers(limits), part
+
+    def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
+        # Counting brackets, even those in strings, is far quicker than telling them apart.
+        if len(value) > self._most and value.count(b"[") + value.count(b"{") > self._most:
+            raise too_many("arrays and objects", self._most)
+        text = value if value[:1] == b"{" else value[_start(value) :]
+        try:
+            return orjson.loads(text)
+        except orjson.JSONDecodeError as error:
+            if "depth" in error.msg or "recursion" in error.msg:
+                raise InputError("the event is nested too deeply") from None
+            problem = _explained(error)
+        if unframe(value, headers, self._part)[0] is not None and text[:1] != b"{":
+            problem = (
+                "it has a schema registry's id, so it may be Avro or Protobuf. "
+                'Set format = "avro" or "protobuf"'
+            )
+        raise InputError(f"not JSON: {problem}", "invalid_json")
+
+    def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
+        return False
+
+    def encode(self, document: Any, topic: str) -> bytes:
+        return encode(document)
+
+    def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
+        return value[: FRAME_BYTES * (value[:1] == b"\0")] + encode(cut.applied(document))
+
+
+decode = Json(_DEFAULT_LIMITS).decode
 
 
 def encode(document: Any) -> bytes:
@@ -24,3 +54,24 @@ def encode(document: Any) -> bytes:
         return orjson.dumps(document)
     except orjson.JSONEncodeError:
         raise InputError("a payload or the context is nested too deeply") from None
+
+
+def _start(value: bytes) -> int:
+    """Where the text begins, after any frame and byte order mark."""
+    start = FRAME_BYTES * (value[:1] == b"\0")
+    return start + len(codecs.BOM_UTF8) * value.startswith(codecs.BOM_UTF8, start)
+
+
+def _explained(error: orjson.JSONDecodeError) -> str:
+    place = f"(line {error.lineno}, column {error.colno})"
+    for word, remedy in _NOT_NUMBERS.items():
+        if error.doc.startswith(word, error.pos) or error.doc.startswith(word, error.pos - 1):
+            return f"{word} {place}, as Python's json.dumps writes it. {remedy}"
+    return f"{error.msg} {place}"
+
+
+_NOT_NUMBERS = {
+    "NaN": "Send null for a missing number",
+    "-Infinity": "Send -1e9 to mask a score",
+    "Infinity": "Send a finite number",
+}

@@ -1,6 +1,7 @@
 """The one handler behind Kafka, `file`, `tune` and the Python API."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter_ns
 from typing import Any, NamedTuple
@@ -8,8 +9,11 @@ from typing import Any, NamedTuple
 from rerank_worker.catalog import Catalog
 from rerank_worker.config import Settings
 from rerank_worker.errors import FieldError, InputError, Unavailable
-from rerank_worker.formats import json
-from rerank_worker.formats.mapping import FieldMapping
+from rerank_worker.formats import json, registry
+from rerank_worker.formats.documents import Binary
+from rerank_worker.formats.framing import RecordValue
+from rerank_worker.formats.mapping import INFINITE_SCORE, FieldMapping
+from rerank_worker.formats.wire import WireFormat, wire_format
 from rerank_worker.pipeline import results
 from rerank_worker.pipeline.profile import CompiledProfile, Profiles
 from rerank_worker.pipeline.request import Request
@@ -21,11 +25,21 @@ from rerank_worker.service.output import Header, Output
 _SLOW_BYTES, _SLOW_WORK = 2**20, 50_000_000
 
 
+class Sent(NamedTuple):
+    """A record as it came, which `shape = "input"` hands back."""
+
+    format: WireFormat
+    value: bytes
+    headers: Sequence[Header]
+    document: Any
+
+
 class Prepared(NamedTuple):
     """An event that has passed every check, and is yet to be ranked."""
 
     request: Request
     spent_ns: int
+    sent: Sent | None = None
 
     @property
     def is_slow(self) -> bool:
@@ -41,7 +55,15 @@ class Handler:
 
     def __init__(self, settings: Settings, explain: bool = False) -> None:
         self.settings, self._explain = settings, explain
-        self.mapping, self.output = FieldMapping(settings.input.fields), Output()
+        self.mapping = FieldMapping(settings.input.fields, settings.limits)
+        self.registry = registry.connect(settings.registry)
+        self.output = Output(settings, self.registry)
+        self._json = json.Json(settings.limits)
+        self._keeps_shape = settings.output.shape == "input"
+        columns_at = self.mapping.path("candidates")
+        self.format = wire_format(
+            settings.input, self.registry, settings.limits, columns_at=columns_at
+        )
         self.profiles = Profiles(settings)
         # Empty until the caller fills it from its file or its topic.
         self.catalog = Catalog(settings) if settings.catalog.is_set else None
@@ -51,49 +73,65 @@ class Handler:
         warm_up(self.profiles, self.catalog is not None)
 
     def handle(self, value: bytes | None, headers: Sequence[Header] = ()) -> Outcome:
-        prepared = self.prepare(value, headers)
-        return prepared if isinstance(prepared, Outcome) else self.finish(prepared)
+        return self._finished(self.prepare(value, headers))
+
+    def handle_event(self, event: Any) -> Outcome:
+        """Serves JSON text or a document, as files have them, whatever `[input] format` is."""
+        return self._finished(self._prepare(event, (), self._json))
 
     def may_block(self, value: bytes | None, headers: Sequence[Header] = ()) -> bool:
-        """Whether an event loop had better call even `prepare` on a thread."""
-        return value is not None and len(value) > _SLOW_BYTES
+        """Whether an event loop had better call even `prepare` or `skip` on a thread."""
+        if self.output.unregistered:
+            return True
+        return value is not None and (
+            len(value) > _SLOW_BYTES or self.format.may_block(value, headers)
+        )
 
     def prepare(self, value: bytes | None, headers: Sequence[Header] = ()) -> Prepared | Outcome:
         """The first half of `handle`, whose time grows only with the size of the record."""
-        began, document = perf_counter_ns(), None
+        if self.output.unregistered:
+            self.output.register()
         if value is None:
-            return _timed(skipped("tombstone", "the record has no value"), began)
-        try:
-            document = self.decode(value)
-            return Prepared(self.request(document), perf_counter_ns() - began)
-        except Unavailable:
-            raise
-        except Exception as error:
-            return _timed(_rejection(error, self.mapping.request_id(document)), began)
+            return _timed(skipped("tombstone", "the record has no value"), perf_counter_ns())
+        return self._prepare(value, headers, self.format)
 
     def finish(self, prepared: Prepared) -> Outcome:
         """The second half of `handle`."""
         request, began = prepared.request, perf_counter_ns() - prepared.spent_ns
         try:
             ranking = request.run()
-            result = results.diversified_list(request, ranking, self._explain)
-            outcome = Outcome(json.encode(result), results.metric_event(request, ranking))
+            if sent := prepared.sent:
+                rows, total = ranking[0].rows.tolist(), len(request.event.candidates["id"])
+                cut = self.mapping.cut(sent.document, rows, total)
+                result = sent.format.rewrite(sent.value, sent.headers, sent.document, cut)
+            else:
+                result = json.encode(results.diversified_list(request, ranking, self._explain))
+            outcome = Outcome(result, results.metric_event(request, ranking))
         except Exception as error:
             outcome = _rejection(error, request.event.request_id)
         return _timed(outcome, began)
 
     def skip(self, value: bytes | None, headers: Sequence[Header], message: str) -> Outcome:
-        """The outcome of a record that is too old to serve."""
-        try:
-            request_id = self.mapping.request_id(self.decode(value or b""))
-        except InputError:
-            request_id = None
+        """The outcome of a record that is too old to serve. It never waits for the registry."""
+        request_id = None
+        if value is not None and not self.format.may_block(value, headers):
+            with suppress(InputError):
+                request_id = self.mapping.request_id(self.decode(value, headers))
         return skipped("stale", message, request_id)
 
-    def decode(self, value: bytes | bytearray | memoryview | str) -> Any:
-        """A record's value as a document. Raises `InputError`."""
-        self.settings.limits.check("max_event_bytes", len(value), "bytes")
-        return json.decode(value)
+    def decode(
+        self, value: bytes | bytearray | memoryview | str, headers: Sequence[Header] = ()
+    ) -> Any:
+        """A record's value as a document. A string is always JSON. Raises `InputError`."""
+        if isinstance(value, str):
+            return self.document(value.encode(errors="surrogatepass"))
+        return self._decode(bytes(value), headers, self.format)
+
+    def document(self, event: Any) -> Any:
+        """Decodes a `RecordValue`, and parses other bytes as JSON, whatever `[input] format` is."""
+        if isinstance(event, RecordValue):
+            return self.decode(event, event.headers)
+        return self._decode(event, (), self._json)
 
     def request(self, document: Any, profile: CompiledProfile | None = None) -> Request:
         """Checks a document, or takes a `CandidateList`. Raises `InputError`.
@@ -104,9 +142,42 @@ class Handler:
             event, experiment = self.mapping.check(document), None
             if profile is None:
                 profile, experiment = self.profiles.choose(event)
+            if isinstance(document, Binary):
+                _refuse_unmasked_infinity(event.candidates.get("score") or [], profile)
             return Request(event, profile, self.catalog, self.settings, experiment)
         except FieldError as error:
             raise self.mapping.located(error, document) from None
+
+    def _decode(self, value: Any, headers: Sequence[Header], wire: WireFormat) -> Any:
+        if not isinstance(value, bytes):
+            return value
+        self.settings.limits.check("max_event_bytes", len(value), "bytes")
+        return wire.decode(value, headers)
+
+    def _prepare(
+        self, value: Any, headers: Sequence[Header], wire: WireFormat
+    ) -> Prepared | Outcome:
+        began, document, sent = perf_counter_ns(), None, None
+        try:
+            document = self._decode(value, headers, wire)
+            request = self.request(document)
+        except Unavailable:
+            raise
+        except Exception as error:
+            return _timed(_rejection(error, self.mapping.request_id(document)), began)
+        if self._keeps_shape:
+            sent = Sent(wire, value if isinstance(value, bytes) else b"", headers, document)
+        return Prepared(request, perf_counter_ns() - began, sent)
+
+    def _finished(self, prepared: Prepared | Outcome) -> Outcome:
+        return prepared if isinstance(prepared, Outcome) else self.finish(prepared)
+
+
+def _refuse_unmasked_infinity(scores: list[Any], profile: CompiledProfile) -> None:
+    """The worst score there is masks a candidate. The best would flatten all the others."""
+    best = -INFINITE_SCORE if getattr(profile.config, "lower_is_better", False) else INFINITE_SCORE
+    if best in scores:
+        raise FieldError(("candidates", "score", scores.index(best)), "is infinite")
 
 
 def _timed(outcome: Outcome, began_ns: int) -> Outcome:

@@ -1,7 +1,7 @@
 """Brokers and workers to test against. Only `fixtures` needs pytest.
 
 Start with `pipeline`, which is what a test talks to. `choose` picks the kind of broker that this
-machine can run: `container`, `local` (Java) or `embedded`.
+machine can run: `container`, `local` (Java) or `embedded`. `registry` runs a schema registry.
 """
 
 from rerank_worker.testing.broker import Broker, BrokerUnavailable
@@ -10,6 +10,7 @@ from rerank_worker.testing.embedded import embedded_broker
 from rerank_worker.testing.local import LocalCluster
 from rerank_worker.testing.pipeline import Pipeline, Record
 from rerank_worker.testing.process import WorkerProcess
+from rerank_worker.testing.registry import RegistryUnavailable, start_registry
 
 __all__ = [
     "Broker",
@@ -17,7 +18,9 @@ __all__ = [
     "LocalCluster",
     "Pipeline",
     "Record",
+    "RegistryUnavailable",
     "WorkerProcess",
     "embedded_broker",
     "start_broker",
+    "start_registry",
 ]

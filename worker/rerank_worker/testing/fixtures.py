@@ -1,12 +1,14 @@
 """pytest fixtures. Turn them on with `pytest_plugins = ["rerank_worker.testing.fixtures"]`."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 import pytest
 
 from rerank_worker.testing.broker import Broker
 from rerank_worker.testing.choose import start_broker
 from rerank_worker.testing.pipeline import Pipeline
+from rerank_worker.testing.registry import RegistryUnavailable, start_registry
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +24,17 @@ def apache_kafka(kafka_broker: Broker) -> Broker:
     if not kafka_broker.is_apache_kafka:
         pytest.skip("needs Apache Kafka: install Docker, or Java 17 and Maven")
     return kafka_broker
+
+
+@pytest.fixture(scope="session")
+def schema_registry() -> Iterator[str]:
+    """The URL of a real schema registry, shared by all tests."""
+    with ExitStack() as stack:
+        try:
+            url = stack.enter_context(start_registry())
+        except RegistryUnavailable as reason:
+            pytest.skip(str(reason))
+        yield url
 
 
 @pytest.fixture

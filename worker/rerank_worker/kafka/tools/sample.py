@@ -3,6 +3,7 @@
 from aiokafka import TopicPartition
 
 from rerank_worker.config.kafka import Kafka
+from rerank_worker.formats.framing import RecordValue
 from rerank_worker.kafka.client.consumer import read_before, standalone_consumer
 
 
@@ -10,7 +11,7 @@ async def latest_records(
     kafka: Kafka, topic: str, limit: int, most_bytes: int
 ) -> list[tuple[str, bytes]]:
     """Up to `limit` values, each with where it was. Partitions give in step with what they hold."""
-    found = []
+    found: list[tuple[str, bytes]] = []
     async with standalone_consumer(kafka, [topic]) as consumer:
         partitions = sorted(consumer.assignment())
         starts = await consumer.beginning_offsets(partitions)
@@ -25,7 +26,7 @@ async def latest_records(
                 for record in records:
                     if record.value is not None and room > 0:
                         place = f"{topic} partition {record.partition} offset {record.offset}"
-                        found.append((place, record.value))
+                        found.append((place, RecordValue(record.value, record.headers)))
                         room -= len(record.value)
             consumer.pause(partition)
     return found

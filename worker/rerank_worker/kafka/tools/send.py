@@ -1,11 +1,12 @@
 """Putting events on the input topic."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from rerank_worker.config import Settings
 from rerank_worker.errors import InputError
-from rerank_worker.formats import json
+from rerank_worker.formats import json, registry
 from rerank_worker.formats.mapping import FieldMapping
+from rerank_worker.formats.wire import wire_format
 from rerank_worker.kafka.tools.publish import Item, find_destination, publish
 
 
@@ -15,17 +16,34 @@ async def send_events(
     events: Iterable[tuple[int, bytes]],
     is_paused: Callable[[], bool],
 ) -> tuple[int, list[str]]:
-    """Send (line number, event) pairs as they are. `publish` explains the rest."""
-    mapping = FieldMapping(settings.input.fields)
-    items = (Item(_key(event, mapping), event, f"line {line}") for line, event in events)
+    """Sends (line number, JSON text) pairs. Gives how many went, and why each other did not.
+
+    JSON goes as it is, broken or not. `publish` explains `is_paused`.
+    """
+    unsent: list[str] = []
+    items = _items(settings, topic, events, unsent)
     destination = await find_destination(settings.kafka, topic)
-    return await publish(settings.kafka, destination, items, is_paused)
+    sent, too_large = await publish(settings.kafka, destination, items, is_paused)
+    reason = f"too_large: over the max.message.bytes of {topic}"
+    return sent, unsent + [f"{place}: {reason}" for place in too_large]
 
 
-def _key(event: bytes, mapping: FieldMapping) -> bytes | None:
-    """The user's id, which keeps each user's lists in order."""
-    try:
-        user_id = mapping.user_id(json.decode(event))
-    except InputError:
-        return None
-    return None if user_id is None else str(user_id).encode()
+def _items(
+    settings: Settings, topic: str, events: Iterable[tuple[int, bytes]], unsent: list[str]
+) -> Iterator[Item]:
+    mapping = FieldMapping(settings.input.fields, settings.limits)
+    wire = wire_format(settings.input, registry.connect(settings.registry), settings.limits)
+    is_json = settings.input.format == "json"
+    for line, text in events:
+        document, place = None, f"line {line}"
+        try:
+            document = json.decode(text)
+            value = text if is_json else wire.encode(document, topic)
+        except InputError as error:
+            if not is_json:
+                unsent.append(f"{place}: {error.code}: {error}")
+                continue
+            value = text
+        # The user's id as the key keeps each user's lists in order.
+        user_id = mapping.user_id(document)
+        yield Item(None if user_id is None else str(user_id).encode(), value, place)

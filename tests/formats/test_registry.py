@@ -1,0 +1,184 @@
+"""The registry client against a server that misbehaves on request, and its settings."""
+
+import base64
+import json
+import socket
+import ssl
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import trustme
+
+from rerank_worker.config import load_settings
+from rerank_worker.errors import ConfigError, Unavailable
+from rerank_worker.formats.avro import format as avro_format
+from tests.formats.support import AVSC, FIELDS, as_avro, handler_for, recs
+
+VALUE = as_avro(recs(0))
+FRAMED = b"\0\0\0\0\7" + VALUE
+SECRET = "hunter2-é"
+
+
+class Answering(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append((self.path, self.headers["Authorization"]))
+        status, body = self.server.answers.get(self.path, (404, {"error_code": 40403}))
+        self.send_response(status)
+        if status == 307:
+            self.send_header("Location", "/moved")
+        self.end_headers()
+        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Answering) as server:
+        server.asked, server.answers = [], {"/schemas/ids/7": (200, {"schema": AVSC})}
+        yield server
+        server.shutdown()
+
+
+def reading(server, scheme="http", **registry):
+    if not hasattr(server, "thread"):
+        server.thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        server.thread.start()
+    url = f"{scheme}://127.0.0.1:{server.server_port}/"
+    return handler_for({"format": "avro", "fields": FIELDS}, registry={"url": url} | registry)
+
+
+def test_a_schema_is_fetched_once_and_only_then_may_block(server):
+    handler = reading(server)
+    assert handler.may_block(FRAMED)
+    assert handler.skip(FRAMED, (), "old").metric["request_id"] is None
+    assert not server.asked
+    assert all(handler.handle(FRAMED).result for _ in range(3))
+    assert not handler.may_block(FRAMED)
+    assert handler.skip(FRAMED, (), "old").metric["request_id"] == "r-0"
+    assert server.asked == [("/schemas/ids/7", None)]
+
+
+def test_the_id_may_be_in_a_header(server):
+    handler, guid = reading(server), uuid.uuid4()
+    server.answers[f"/schemas/guids/{guid}"] = 200, {"schema": AVSC}
+    for header in FRAMED[:5], b"\1" + guid.bytes:
+        headers = [("__value_schema_id", header)]
+        assert handler.may_block(VALUE, headers)
+        assert handler.handle(VALUE, headers).result == handler.handle(FRAMED).result is not None
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (404, {"error_code": 40403}),
+        (200, {"schema": "{}", "schemaType": "JSON"}),
+        (200, {"schema": '{"type": "record"}'}),
+        (200, {"schema": AVSC, "references": [{"subject": "gone", "version": 1}]}),
+    ],
+)
+def test_an_id_that_cannot_be_used_is_a_dead_letter_until_it_can(server, answer, monkeypatch):
+    handler, good = reading(server), server.answers["/schemas/ids/7"]
+    server.answers["/schemas/ids/7"] = answer
+    for _ in range(3):
+        assert handler.handle(FRAMED).metric["error"]["code"] == "unknown_schema"
+    assert [path for path, _ in server.asked].count("/schemas/ids/7") == 1
+    server.answers["/schemas/ids/7"] = good
+    monkeypatch.setattr(avro_format, "monotonic", lambda: float("inf"))
+    assert handler.handle(FRAMED).result
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *(
+            (status, {"error_code": status, "message": SECRET})
+            for status in (401, 403, 404, 429, 500)
+        ),
+        (404, b"<h1>Not Found</h1>"),
+        (200, b"<h1>Sign in</h1>"),
+        (200, {}),
+    ],
+    ids=str,
+)
+def test_no_other_answer_is_the_fault_of_the_record(server, answer):
+    handler, good = reading(server, username="u", password=SECRET), server.answers.copy()
+    server.answers["/schemas/ids/7"] = answer
+    with pytest.raises(Unavailable, match=r"the schema registry at http://127\.0\.0\.1") as raised:
+        handler.handle(FRAMED)
+    assert "hunter2" not in f"{raised.value} {handler.settings!r} {handler.settings.model_dump()}"
+    server.answers = good
+    assert handler.handle(FRAMED).result
+
+
+def test_a_registry_that_is_down():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        handler = handler_for({"format": "avro"}, registry={"url": url})
+        with pytest.raises(Unavailable, match="refused"):
+            handler.handle(FRAMED)
+        assert handler.handle(b"\0\xff\xff\xff\xff").metric["error"]["code"] == "unknown_schema"
+
+
+def test_a_password_file_is_read_afresh_and_never_follows_a_redirect(server, tmp_path):
+    (tmp_path / "password").write_text("old")
+    handler = reading(server, username="u", password_file=tmp_path / "password")
+    (tmp_path / "password").write_text(f"{SECRET}\r\n", "utf-8-sig")
+    server.answers = {"/schemas/ids/7": (307, b""), "/moved": server.answers["/schemas/ids/7"]}
+    assert handler.handle(FRAMED).result
+    basic = "Basic " + base64.b64encode(f"u:{SECRET}".encode()).decode()
+    assert server.asked == [("/schemas/ids/7", basic), ("/moved", None)]
+
+
+def test_tls_both_ways(server, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    files = {name: tmp_path / name for name in ("ssl_ca_file", "ssl_cert_file")}
+    authority.cert_pem.write_to_path(files["ssl_ca_file"])
+    client = authority.issue_cert("worker")
+    client.private_key_and_cert_chain_pem.write_to_path(files["ssl_cert_file"])
+    assert reading(server, "https", **files).handle(FRAMED).result
+    for name in files:
+        with pytest.raises(Unavailable):
+            reading(server, "https", **{name: files[name]}).handle(FRAMED)
+
+
+URL = {"url": "http://127.0.0.1:1"}
+
+
+@pytest.mark.parametrize(
+    ("tables", "problem"),
+    [
+        ({"registry": {"url": "https://u:hunter2@127.0.0.1"}}, "not in the URL"),
+        ({"registry": {"url": "127.0.0.1:8081"}}, "should be one URL"),
+        ({"registry": {"username": "u", "password": "hunter2"}}, "needs a url"),
+        ({"registry": URL | {"password": "hunter2"}}, "username goes with"),
+        ({"registry": URL | {"ssl_ca_file": "ca.pem"}}, "https"),
+        ({"output": {"register": True}}, r"needs a \[registry\] url"),
+        ({"input": {"format": "avro"}}, "needs a schema, or"),
+        ({"input": {"format": "protobuf", "schema": "a.proto"}}, "needs schema and message"),
+        ({"input": {"schema": "a.avsc"}}, "schema needs format"),
+        ({"input": {"fields": {"text.title": "a"}}}, "text.title is not a field"),
+    ],
+)
+def test_settings_that_cannot_work(tables, problem):
+    with pytest.raises(ConfigError, match=problem) as raised:
+        load_settings(overrides=tables)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_the_environment_and_the_file_use_the_same_keys(tmp_path, monkeypatch):
+    (tmp_path / "rerank.toml").write_text('[input]\nformat = "avro"\nschema = "a.avsc"')
+    assert load_settings(tmp_path / "rerank.toml").input.schema_file == tmp_path / "a.avsc"
+    monkeypatch.setenv("RERANK_INPUT__SCHEMA", "b.avsc")
+    monkeypatch.setenv("RERANK_OUTPUT__REGISTER", "true")
+    monkeypatch.setenv("RERANK_REGISTRY__URL", URL["url"])
+    tables = load_settings(tmp_path / "rerank.toml").model_dump(mode="json", exclude_unset=True)
+    assert (tables["input"]["schema"], tables["output"]) == ("b.avsc", {"register": True})

@@ -1,0 +1,126 @@
+"""Avro records: bare with a schema from a file, or framed with the writer's from a registry."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import orjson
+
+from rerank_worker.config.formats import Encoding
+from rerank_worker.config.limits import Limits
+from rerank_worker.errors import ConfigError, InputError
+from rerank_worker.formats.avro.rewrite import Rewrite
+from rerank_worker.formats.avro.schema import BadSchema, Schema
+from rerank_worker.formats.documents import Cut
+from rerank_worker.formats.framing import Header, Part, SchemaId, frame, unframe
+from rerank_worker.formats.registry import Registered, RegistryClient
+
+# An id that cannot be used is asked about again after this long, as it may have been added since.
+_RETRY_S, _MOST_UNUSABLE = 5.0, 1000
+
+
+class Avro:
+    def __init__(
+        self, encoding: Encoding, registry: RegistryClient | None, limits: Limits, part: Part
+    ) -> None:
+        self._limits, self._part = limits, part
+        self._source: Schema | RegistryClient
+        if encoding.schema_file:
+            self._source = _from_file(encoding.schema_file, limits)
+        elif registry:
+            self._source = registry
+        else:
+            raise ConfigError('format = "avro" needs a schema, or a [registry] url')
+        self._schemas: dict[SchemaId, Schema] = {}
+        self._unusable: dict[SchemaId, tuple[float, str]] = {}
+        self._latest: dict[str, tuple[bytes, Schema]] = {}
+        Schema("null", limits).read(b"", 0)  # loads the kernel before the first record needs it
+
+    def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
+        schema, start = self._schema_of(value, headers)
+        try:
+            document, end = schema.read(value, start)
+            if end < len(value):
+                raise InputError("not Avro: it is longer than its schema allows", "invalid_record")
+        except InputError as error:
+            if schema is self._source and unframe(value, headers, self._part)[0] is not None:
+                advice = "It seems to have a schema id: set [registry] url in place of schema"
+                raise InputError(f"{error}. {advice}", error.code) from None
+            raise
+        return document
+
+    def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
+        if isinstance(self._source, Schema):
+            return False
+        schema_id = unframe(value, headers, self._part)[0]
+        return schema_id is not None and schema_id not in self._schemas
+
+    def encode(self, document: Any, topic: str) -> bytes:
+        if isinstance(self._source, Schema):
+            return self._source.write(document)
+        subject = f"{topic}-{self._part}"
+        if subject not in self._latest:
+            if not (found := self._source.by_subject(subject)) or not found.id:
+                raise ConfigError(f"the registry has no schema under the subject {subject}")
+            self._latest[subject] = frame(found.id), self._built(found, self._source)
+        prefix, schema = self._latest[subject]
+        return prefix + schema.write(document)
+
+    def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
+        schema, start = self._schema_of(value, headers)
+        return value[:start] + Rewrite(schema, value, start, cut).value(schema.root, cut.places)
+
+    def _schema_of(self, value: bytes, headers: Sequence[Header]) -> tuple[Schema, int]:
+        if isinstance(self._source, Schema):
+            return self._source, 0
+        schema_id, start = unframe(value, headers, self._part)
+        if schema_id is None:
+            seems = "is JSON, and " if value[:1] == b"{" else ""
+            raise InputError(f"not Avro: it {seems}has no schema id", "invalid_record")
+        return self._schemas.get(schema_id) or self._fetch(schema_id, self._source), start
+
+    def _fetch(self, schema_id: SchemaId, registry: RegistryClient) -> Schema:
+        until, problem = self._unusable.get(schema_id, (0.0, ""))
+        if monotonic() >= until:
+            try:
+                if found := registry.by_id(schema_id):
+                    return self._schemas.setdefault(schema_id, self._built(found, registry))
+                problem = "the registry does not have it"
+            except InputError as error:
+                problem = str(error)
+            if len(self._unusable) >= _MOST_UNUSABLE:
+                self._unusable.clear()
+            self._unusable[schema_id] = monotonic() + _RETRY_S, problem
+        raise InputError(f"schema {schema_id}: {problem}", "unknown_schema")
+
+    def _built(self, found: Registered, registry: RegistryClient) -> Schema:
+        if found.type != "AVRO":
+            raise InputError(f"the schema is {found.type[:20]!a}, not Avro")
+        references: dict[tuple[str, int], Any] = {}
+        try:
+            _gather(found, registry, references)
+            return Schema(orjson.loads(found.text), self._limits, list(references.values()))
+        except (BadSchema, orjson.JSONDecodeError) as error:
+            raise InputError(f"the schema is not valid Avro: {error}") from None
+
+
+def _gather(found: Registered, registry: RegistryClient, into: dict[tuple[str, int], Any]) -> None:
+    """Adds each schema that `found` refers to, after those that it refers to in turn."""
+    for reference in found.references:
+        if reference not in into:
+            into[reference] = None  # ends a cycle
+            if not (inner := registry.by_subject(*reference)):
+                raise InputError(f"the registry lacks {reference[0]!a}, which the schema needs")
+            _gather(inner, registry, into)
+            del into[reference]
+            into[reference] = orjson.loads(inner.text)
+
+
+def _from_file(path: Path, limits: Limits) -> Schema:
+    try:
+        return Schema(orjson.loads(path.read_text(encoding="utf-8-sig")), limits)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except (BadSchema, ValueError) as error:
+        raise ConfigError(f"{path} is not an Avro schema: {error}") from None

@@ -1,0 +1,188 @@
+"""Kernels that step through a binary record and build nothing, before a library is trusted with it.
+
+The libraries believe what a record claims. Ten bytes of Avro can claim 2⁶⁰ nulls, and two bytes
+of Protobuf make a whole message. A walk finds such a record, or a broken one, in linear time.
+
+Every kernel is in this file, since their cache goes stale only when it changes.
+"""
+
+import numpy as np
+
+from rerank_worker.errors import InputError
+from rerank_worker.formats.documents import too_many
+from rerank_worker.ranking.native.jit import Array, inline, kernel
+
+# What a walk returns in place of a position.
+BROKEN, TOO_MANY_VALUES, TOO_MANY_CONTAINERS, TOO_DEEP = -1, -2, -3, -4
+MAX_DEPTH = 100
+
+# An Avro type is a row of (kind, size, first child). Its size is in bytes, symbols or children.
+FIXED, FLOAT, NUMBER, ENUM, BYTES, UNION, RECORD, ARRAY = range(8)
+KIND, SIZE, CHILD = range(3)
+
+
+def refusal(result: int, name: str, values: int, containers: int) -> InputError:
+    """Why a walk of a record in the format `name` gave no position."""
+    if result == TOO_MANY_VALUES:
+        return too_many("values", values)
+    if result == TOO_MANY_CONTAINERS:
+        return too_many("arrays and objects", containers)
+    if result == TOO_DEEP:
+        return InputError("the event is nested too deeply")
+    return InputError(
+        f"not {name}: it is cut short, damaged or of another schema", "invalid_record"
+    )
+
+
+@inline
+def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
+    """The number's low 64 bits and the position after it, which is BROKEN if it does not end."""
+    number = 0
+    for shift in range(0, 70, 7):
+        if at >= end:
+            break
+        byte = np.int64(data[at])
+        number |= int((byte & 0x7F) << shift)
+        at += 1
+        if byte < 0x80:
+            return number, at
+    return 0, BROKEN
+
+
+@inline
+def _zigzag(data: Array, at: int) -> tuple[int, int]:
+    number, at = _varint(data, at, len(data))
+    return ((number >> 1) & (2**63 - 1)) ^ -(number & 1), at
+
+
+@inline
+def _is_nan(data: Array, at: int, size: int) -> bool:
+    bits = 0
+    for byte in range(size):
+        bits |= int(np.int64(data[at + byte]) << (8 * byte))
+    if size == 4:
+        return bits & 0x7FFFFFFF > 0x7F800000
+    return bits & (2**63 - 1) > 0x7FF0000000000000
+
+
+@kernel
+def walk_avro(
+    data: Array, at: int, root: int, types: Array, children: Array, values: int, containers: int
+) -> tuple[int, bool]:
+    """Where the value of type `root` that begins at `at` ends, and whether it holds a NaN.
+
+    It may hold up to `values` values, of which `containers` are records, arrays or maps.
+    """
+    # For each open record or array: its type, and its fields done or its block's items left.
+    stack = np.empty((MAX_DEPTH, 2), np.int64)
+    depth, node, has_nan = 0, root, False
+    while True:
+        kind, size = types[node, KIND], types[node, SIZE]
+        if kind in (FIXED, FLOAT):
+            if size > len(data) - at:
+                return BROKEN, False
+            has_nan |= kind == FLOAT and _is_nan(data, at, size)
+            at += size
+        elif kind in (RECORD, ARRAY):
+            containers -= 1
+            if containers < 0 or depth == MAX_DEPTH:
+                return (TOO_DEEP if containers >= 0 else TOO_MANY_CONTAINERS), False
+            stack[depth, 0], stack[depth, 1] = node, 0
+            depth += 1
+        else:
+            number, at = _zigzag(data, at)
+            if at < 0 or (kind != NUMBER and not 0 <= number < size):
+                return BROKEN, False
+            if kind == UNION:
+                node = children[types[node, CHILD] + number]
+                continue
+            if kind == BYTES:
+                if number > len(data) - at:
+                    return BROKEN, False
+                at += number
+        values -= 1
+        if values < 0:
+            return TOO_MANY_VALUES, False
+
+        while depth:  # close whatever has ended, and find the next value's type
+            parent, count = stack[depth - 1, 0], stack[depth - 1, 1]
+            if types[parent, KIND] == RECORD:
+                if count < types[parent, SIZE]:
+                    node, stack[depth - 1, 1] = children[types[parent, CHILD] + count], count + 1
+                    break
+            else:
+                if count == 0:
+                    count, at = _zigzag(data, at)
+                    if count < 0:  # the block's size in bytes follows
+                        count, at = -count, _zigzag(data, at)[1]
+                    if at < 0 or count < 0:
+                        return BROKEN, False
+                if count:
+                    node, stack[depth - 1, 1] = children[types[parent, CHILD]], count - 1
+                    break
+            depth -= 1
+        else:
+            return at, has_nan
+
+
+@kernel
+def walk_protobuf(
+    data: Array, at: int, widths: Array, fields: Array, kinds: Array, values: int, containers: int
+) -> int:
+    """Where the message that begins at `at` ends, if it is within `values` and `containers`.
+
+    Message types are numbered from 0, the record's own. `widths` has each one's count of fields,
+    all of which take room in every message. `fields` is sorted, and has `type << 32 | number` for
+    each field that holds messages or packed numbers. `kinds` then has the messages' type, or minus
+    the fewest bytes of a number.
+    """
+    stack = np.empty((MAX_DEPTH, 2), np.int64)  # the type and end of each enclosing message
+    depth, message, end = 0, 0, len(data)
+    while at < end or depth:
+        if at == end:
+            depth -= 1
+            message, end = stack[depth, 0], stack[depth, 1]
+            continue
+        tag, at = _varint(data, at, end)
+        wire_type, size = tag & 7, 0
+        if at < 0 or not 8 <= tag < 2**32 or wire_type > 5:
+            return BROKEN
+        if wire_type in (0, 2):
+            size, at = _varint(data, at, end)
+        if wire_type != 2:
+            size = 8 if wire_type == 1 else 4 if wire_type == 5 else 0
+        if at < 0 or not 0 <= size <= end - at:
+            return BROKEN
+        values -= 1
+        kind = _kind(fields, kinds, message << 32 | tag >> 3) if wire_type in (2, 3) else _OTHER
+        if wire_type == 4:  # the end of a group, which is a message that does not give its size
+            if not depth:
+                return BROKEN
+            depth -= 1
+            message, end = stack[depth, 0], stack[depth, 1]
+        elif wire_type == 3 or kind >= 0:
+            if depth == MAX_DEPTH:
+                return TOO_DEEP
+            stack[depth, 0], stack[depth, 1] = message, end
+            depth, message = depth + 1, kind if kind >= 0 else len(widths)
+            end = at + size if wire_type == 2 else end
+            containers -= 1
+            values -= widths[kind] if kind >= 0 else 0
+        else:
+            values -= size // -kind
+            at += size
+        if values < 0 or containers < 0:
+            return TOO_MANY_VALUES if values < 0 else TOO_MANY_CONTAINERS
+    return at if at == end else BROKEN
+
+
+_OTHER = -(2**62)  # text, bytes or an unknown field: one value, whatever its size
+
+
+@inline
+def _kind(fields: Array, kinds: Array, field: int) -> int:
+    low, high = 0, len(fields)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if fields[middle] < field else (low, middle)
+    return int(kinds[low]) if low < len(fields) and fields[low] == field else _OTHER

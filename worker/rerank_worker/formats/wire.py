@@ -1,0 +1,70 @@
+"""Wire formats: a record's key or value to a document, and back.
+
+A document holds only what JSON can. Bytes become base64, times become ISO 8601 text, decimals
+become numbers, and NaN becomes None. Infinities stay.
+"""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+from rerank_worker.config.formats import Encoding
+from rerank_worker.config.limits import Limits
+from rerank_worker.errors import ConfigError
+from rerank_worker.formats.documents import Cut
+from rerank_worker.formats.framing import Header, Part
+from rerank_worker.formats.json import Json
+from rerank_worker.formats.registry import RegistryClient
+
+
+class WireFormat(Protocol):
+    """Any thread may use one. Whatever needs the registry raises `Unavailable` while it is down."""
+
+    def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
+        """The document, in bounded time and memory. Raises `InputError`."""
+
+    def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
+        """Whether `decode` would ask the registry."""
+
+    def encode(self, document: Any, topic: str) -> bytes:
+        """The document as a producer to `topic` would write it. Raises `InputError`."""
+
+    def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
+        """`value`, which decoded to `document`, with `cut` made and nothing else changed."""
+
+
+def wire_format(
+    encoding: Encoding,
+    registry: RegistryClient | None,
+    limits: Limits,
+    part: Part = "value",
+    columns_at: str | None = None,
+) -> WireFormat:
+    """Raises `ConfigError` for a missing extra, or a schema that cannot be used.
+
+    `encoding` has the format, schema and message. `part` says whether keys or values will be read.
+    `columns_at` is the path of a list of objects that the format may give as `Transposed` columns.
+    """
+    made: WireFormat
+    if encoding.format == "avro":
+        made = _extra("avro").Avro(encoding, registry, limits, part)
+    elif encoding.format == "protobuf":
+        made = _extra("protobuf").Protobuf(encoding, registry, limits, part, columns_at)
+    else:
+        made = Json(limits, part)
+    return made
+
+
+def read_avro_file(path: Path, limits: Limits) -> Iterator[Any]:
+    """Each record of an Avro container file as a document. Raises `ConfigError`."""
+    records: Iterator[Any] = _extra("avro").read_container(path, limits)
+    return records
+
+
+def _extra(name: str) -> ModuleType:
+    try:
+        return import_module(f"rerank_worker.formats.{name}")
+    except ModuleNotFoundError:
+        raise ConfigError(f"{name} needs an extra: pip install 'rerank-worker[{name}]'") from None
