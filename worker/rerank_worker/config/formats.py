@@ -1,16 +1,38 @@
 """How records are written on the topics: `[input]`, `[output]` and `[registry]`."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, PositiveInt, SecretStr, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from rerank_schemas import CandidateList
 from rerank_schemas.candidates import CANDIDATE_FIELDS
 from rerank_worker.config.section import Section
 
 KEYED_FIELDS = ("attributes", "objectives")  # whose keys can be mapped one by one
+
+
+def _flat(fields: object) -> object:
+    """TOML reads `attributes.author = ...`, with no quotes, as a table."""
+    if not isinstance(fields, dict):
+        return fields
+    flat: dict[str, object] = {}
+    for name, path in fields.items():
+        is_table = name in KEYED_FIELDS and isinstance(path, dict)
+        flat |= {f"{name}.{key}": path[key] for key in path} if is_table else {name: path}
+    return flat
+
+
+FieldPaths = Annotated[dict[str, str], BeforeValidator(_flat)]
 
 
 class Encoding(Section):
@@ -34,20 +56,8 @@ class Encoding(Section):
 
 
 class Input(Encoding):
-    fields: dict[str, str] = {}
+    fields: FieldPaths = {}
     max_age_ms: PositiveInt | None = None
-
-    @field_validator("fields", mode="before")
-    @classmethod
-    def _flat(cls, fields: object) -> object:
-        """TOML reads `attributes.author = ...`, with no quotes, as a table."""
-        if not isinstance(fields, dict):
-            return fields
-        flat: dict[str, object] = {}
-        for name, path in fields.items():
-            is_table = name in KEYED_FIELDS and isinstance(path, dict)
-            flat |= {f"{name}.{key}": path[key] for key in path} if is_table else {name: path}
-        return flat
 
     @field_validator("fields")
     @classmethod
