@@ -19,6 +19,8 @@ from rerank_worker.ranking.native.jit import Array
 
 _categories: TypeAdapter[list[Any]] = TypeAdapter(CategoriesColumn)
 _COLLECTIONS = (list, tuple, set, frozenset)
+_PLAIN = {list, str, int, float, type(None)}
+_NOT_FRAMES = (np.ndarray, list)
 
 
 def numbers(given: Any, dtype: type | None, dimensions: int, name: str) -> Array:
@@ -43,7 +45,7 @@ def _real(given: Any, dtype: type | None) -> Array:
         array = np.asarray(array.tolist())
     if array.dtype.kind not in "biufOUS":  # a cast would drop part of a complex number or a date
         raise TypeError
-    if np.ma.is_masked(given):
+    if isinstance(given, np.ma.MaskedArray):
         array = np.where(given.mask, np.nan, array)
     if array.dtype == dtype:
         return array
@@ -131,6 +133,8 @@ def _hot_columns(flags: Array) -> list[Any]:
 
 def _columns(given: Any) -> list[Any] | None:
     """A frame's columns, or None for anything else."""
+    if isinstance(given, _NOT_FRAMES):  # the usual case, and failed look-ups are slow
+        return None
     kind = type(given)  # a pandas object also has an attribute for each of its labels
     if hasattr(kind, "iloc") and given.ndim == 2:  # pandas
         return [column for _, column in given.items()]
@@ -142,6 +146,8 @@ def _columns(given: Any) -> list[Any] | None:
 
 
 def _to_python(given: Any) -> Any:
+    if type(given) in _PLAIN:
+        return given
     for method in "to_pylist", "as_py", "tolist", "to_list":
         if hasattr(type(given), method):
             return getattr(given, method)()
