@@ -1,20 +1,20 @@
 """JSON objects from a file: one on each line, an array of them, or spread over lines."""
 
 import gzip
-import json
 import re
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from rerank_worker.errors import ConfigError
+from rerank_worker.formats.json_stream import CHUNK, JsonStream
 
-# A first line that opens an array of objects, or an object that goes on.
-_OPENS_DOCUMENT = re.compile(r"\s*(\[\s*($|\{|\])|\{(.*[{\[,])?\s*$)")
-_BETWEEN = re.compile(r"[\s,\[\]]*")
-_NEXT_OBJECT = re.compile(r"\n(?=\{)|\Z")
+# Whichever comes first tells the layout: a line that is an object, or one that opens something.
+_WHOLE_OBJECT = re.compile(r'\s*\{\s*".*\}\s*$')
+_OPENS_DOCUMENT = re.compile(r"\s*(\[|\{(.*[{\[,])?\s*$)")
 
 
 def open_text(path: Path) -> TextIO:
@@ -28,36 +28,36 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors="surrogateescape")
 
 
-def read_events(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Each event as it was written, broken or not, with the number of its first line."""
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns the faults of a disk or of compression into one message."""
     try:
-        with open_text(path) as file:
-            for number, text in _events(file):
-                yield number, text.encode(errors="surrogateescape")
+        yield
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise ConfigError(f"cannot read {path}: {reason}") from None
 
 
+def read_events(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each event as it was written, broken or not, with the number of its first line."""
+    with reading(path), open_text(path) as file:
+        for number, text in _events(file):
+            yield number, text.encode(errors="surrogateescape")
+
+
 def _events(file: TextIO) -> Iterator[tuple[int, str]]:
-    first = True
-    for number, line in enumerate(file, start=1):
-        if line.isspace():
-            continue
-        if first and _OPENS_DOCUMENT.match(line):
-            yield from _split_document(line + file.read(), number)
+    number = 0
+    while line := file.readline(CHUNK):  # an array may be one endless line
+        number += 1
+        if not line.lstrip().startswith("[") and not line.endswith("\n"):
+            line += file.readline()
+        if _OPENS_DOCUMENT.match(line):
+            yield from JsonStream(file, line, number)
             return
-        first = False
-        yield number, line.removesuffix("\n")
-
-
-def _split_document(text: str, number: int) -> Iterator[tuple[int, str]]:
-    decoder, begin, end = json.JSONDecoder(), 0, 0
-    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
-        number += text.count("\n", begin, gap.end())
-        begin = gap.end()
-        try:
-            end = decoder.raw_decode(text, begin)[1]
-        except (ValueError, RecursionError):
-            end = next(_NEXT_OBJECT.finditer(text, begin)).start()
-        yield number, text[begin:end]
+        if not line.isspace():
+            yield number, line.removesuffix("\n")
+        if _WHOLE_OBJECT.match(line):
+            break
+    for later, line in enumerate(file, start=number + 1):
+        if not line.isspace():
+            yield later, line.removesuffix("\n")
