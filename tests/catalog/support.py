@@ -1,10 +1,17 @@
 """Handlers with a catalog, and a way to see what one holds from outside."""
 
+import base64
+import gzip
+import struct
+
 import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from rerank_worker.api.reranker import load_catalog
-from rerank_worker.catalog.records import apply_records
+from rerank_worker.catalog.records import apply_records, records_of
 from rerank_worker.config import Settings
+from rerank_worker.formats.tables import read_table
 from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.pipeline.results import diversified_list
 from rerank_worker.service.handler import Handler
@@ -27,7 +34,10 @@ class Shop:
         self.layout.put(self.layout.table_of(list(items)), self.catalog.put)
 
     def apply(self, *records):
-        written = [(k, orjson.dumps(v) if isinstance(v, dict) else v) for k, v in records]
+        written = [
+            tuple(orjson.dumps(part) if isinstance(part, dict) else part for part in record)
+            for record in records
+        ]
         return apply_records(written, self.layout, self.catalog)
 
     def answer(self, candidates, **fields):
@@ -42,10 +52,46 @@ def answer(handler, candidates, **fields):
     return diversified_list(request, request.run())
 
 
-def loaded(path, **settings):
-    handler = Handler(Settings(catalog={"path": path}, **settings))
+def loaded(path, catalog=None, **settings):
+    handler = Handler(Settings(catalog={"path": path, **(catalog or {})}, **settings))
     load_catalog(handler)
     return handler
+
+
+def with_rules(*rules):
+    return {"default": {"strategy": "relevance", "rules": rules}}
+
+
+def excluding(**where):
+    return with_rules({"type": "exclude", "where": where})
+
+
+def written(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, pa.Table):
+        pq.write_table(content, path)
+    else:
+        data = content.encode() if isinstance(content, str) else content
+        path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+    return path
+
+
+def published(path, shop):
+    """The records that `catalog publish` would send."""
+    batches = read_table(path, shop.layout, every_column=True)
+    return [r for batch in batches for r in records_of(batch.table, shop.layout, shop.catalog)]
+
+
+def items_in(path, catalog=None, **profile):
+    """The items as they would be published, under their own names and with plain embeddings."""
+    shop, items = Shop(catalog, **profile), []
+    names = {path: name for name, path in shop.handler.settings.catalog.fields.items()}
+    for _, value in published(path, shop):
+        item = {names.get(key, key): cell for key, cell in orjson.loads(value).items()}
+        if packed := base64.b64decode(item.get("embedding", "")):
+            item["embedding"] = list(struct.unpack(f"<{len(packed) // 4}f", packed))
+        items.append(item)
+    return items
 
 
 def scored(*ids):

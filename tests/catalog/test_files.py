@@ -1,22 +1,16 @@
-import base64
 import datetime
-import gzip
 import logging
 import re
-import struct
 import subprocess
 import sys
 
 import orjson
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from rerank_worker import Reranker, progress
-from rerank_worker.catalog.records import records_of
 from rerank_worker.errors import ConfigError
-from rerank_worker.formats.tables import read_table
-from tests.catalog.support import Shop, answer, ids, loaded, payloads, scored
+from tests.catalog.support import answer, ids, items_in, loaded, payloads, scored
 
 PROFILE = {"similarity": {"categories": 1, "author": 1}, "objectives": {"dwell": 1}}
 ITEMS = [
@@ -32,33 +26,6 @@ CSV = 'id,categories,author,embedding\n007,spy|film,"Doe, Jo",0.5 -1.25\n7,café
 JSON_LINES = "".join(orjson.dumps(item).decode() + "\n" for item in ITEMS)
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        path = tmp_path / name
-        if isinstance(content, pa.Table):
-            pq.write_table(content, path)
-        else:
-            data = content.encode() if isinstance(content, str) else content
-            path.write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
-        return path
-
-    return write
-
-
-def items_in(path, **options):
-    """The items as `catalog publish` would send them, with plain embeddings and categories."""
-    shop, items = Shop(**PROFILE, **options), []
-    for batch in read_table(path, shop.layout, every_column=True):
-        items += [orjson.loads(v) for _, v in records_of(batch.table, shop.layout, shop.catalog)]
-    for item in items:
-        if packed := base64.b64decode(item.get("embedding", "")):
-            item["embedding"] = list(struct.unpack(f"<{len(packed) // 4}f", packed))
-        if isinstance(item.get("categories"), str):
-            item["categories"] = [item["categories"]]
-    return items
-
-
 FORMS = {
     "plain.jsonl": JSON_LINES,
     "zipped.jsonl.gz": JSON_LINES,
@@ -68,6 +35,10 @@ FORMS = {
     "zipped.csv.gz": CSV,
     "windows.csv": "\ufeff" + CSV.replace("\n", "\r\n"),
     "titled.csv": 'sep=,\n"Our items; May",,,\n\n' + CSV,
+    "heading.csv": CSV.replace("id,", '"Price\n(EUR)",id,')
+    .replace("\n007", "\n,007")
+    .replace("\n7", "\n,7"),
+    "floats.csv": CSV.replace("\n7,", "\n7.0,"),
     "gaps.csv": CSV.replace("\n", "\n,,,\n\n"),
     "joined.csv": CSV.replace("\n7", "\nid,categories,author,embedding\n7"),
     "spaced.csv": ' ID , Category, AUTHOR, Embedding,\n007, spy | film, "Doe, Jo", 0.5 -1.25,\n'
@@ -96,7 +67,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_holds_the_same_items(write, name):
-    assert items_in(write(name, FORMS[name])) == ITEMS
+    assert items_in(write(name, FORMS[name]), **PROFILE) == ITEMS
 
 
 def test_one_mark_separates_a_whole_column(write):
@@ -108,7 +79,7 @@ def test_one_mark_separates_a_whole_column(write):
 def test_other_csv_columns(write):
     path = write("c.csv", 'id;Dwell;text;payload;size;score\n1;2,5;Hi;"{""a"": 1}";4,5;x\n2\n')
     first = {"objectives": {"dwell": 2.5}, "text": "Hi", "payload": {"a": 1}, "size": "4.5"}
-    assert items_in(path) == [{"id": "1", **first, "score": "x"}, {"id": "2"}]
+    assert items_in(path, **PROFILE) == [{"id": "1", **first, "score": "x"}, {"id": "2"}]
 
 
 def test_a_spreadsheets_booleans_meet_rules(write):
@@ -116,12 +87,6 @@ def test_a_spreadsheets_booleans_meet_rules(write):
     rules = [{"type": "exclude", "where": {"adult": True}}]
     handler = loaded(path, profiles={"default": {"rules": rules}})
     assert ids(answer(handler, scored(1, 2, 3))) == [2]
-
-
-def test_a_comma_list_cannot_slip_past_a_rule(write):
-    profiles = {"default": {"rules": [{"type": "exclude", "where": {"tags": "adult"}}]}}
-    with pytest.raises(ConfigError, match="line 3, column tags: a rule names part"):
-        loaded(write("c.csv", 'id,tags\n1,adult\n2,"new, adult"\n'), profiles=profiles)
 
 
 def test_parquet_gaps_and_types(write):
@@ -132,7 +97,7 @@ def test_parquet_gaps_and_types(write):
         "attributes": pa.array([[("a", "b")], None], pa.map_(pa.string(), pa.string())),
         "payload": [None, datetime.date(2020, 1, 2)],
     }
-    assert items_in(write("c.parquet", pa.table(columns))) == [
+    assert items_in(write("c.parquet", pa.table(columns)), **PROFILE) == [
         {"id": 1, "attributes": {"a": "b"}},
         {"id": 2, "embedding": [1, 2], "objectives": {"dwell": 2}, "payload": "2020-01-02"},
     ]
@@ -153,10 +118,15 @@ FAULTS = [
     ("c.csv", "id,embedding_0,embedding_1\n1,1,\n", "line 2, column embedding_1: empty"),
     ("c.csv", 'id,dwell\n1,"1,234"\n', "line 2, column dwell: 1,234 could be thousands"),
     ("c.csv", "id\n1.23457E+17\n", "line 2, column id: a spreadsheet has rounded"),
+    ("c.csv", "id\n1.2345678901234568e+16\n", "line 2, column id: a spreadsheet has rounded"),
+    ("c.csv", "id\n9007199254740992.0\n", "line 2, column id: a spreadsheet has rounded"),
+    ("c.csv", "id,text\n1,a\nNaN,b\n", "line 3, column id: "),
+    ("c.csv", "id,embedding\n1,[0.1 ... 0.2]\n", "NumPy cut it short"),
+    ("c.csv", "", "the file is empty"),
     ("c.csv", "id,categories\n1,a,b\n", "line 2, column 3: more cells than headings"),
     ("c.csv", 'id,text\n1,"open\n2,b\n', "line 2: check its quotes"),
     ("c.csv", "id,text,Text\n", "line 1: two columns are named text"),
-    ("c.csv", "movieId,genres\n1,a\n", "no header row has a column named id"),
+    ("c.csv", "movieId,genres\n1,a\n", "named id, and the columns are movieId, genres; under"),
     ("c.csv", "id,text\n1,café\n".encode("cp1252"), "line 2: not UTF-8"),
     ("c.jsonl", '{"id": 1}\n\n{"id": 2,}\n', "line 3, column "),
     ("c.jsonl", '{"id": 1}\n5\n', "line 2: not a JSON object"),
@@ -190,7 +160,7 @@ def test_repeats_and_long_loads_are_reported(write, caplog, monkeypatch):
     assert payloads(answer(handler, scored(1))) == ["new"]
     assert caplog.messages == [
         "loading the catalog: items=1",
-        "ids repeat in the catalog, and each keeps its last row: repeats=1",
+        "ids repeat in the catalog, and later rows win: repeats=1",
     ]
 
 

@@ -1,11 +1,12 @@
 import gzip
 import json
-import subprocess
-import sys
+import os
 
+import fastavro
 import pytest
 
 from rerank_worker.formats.files import read_events
+from tests.cli.support import run
 
 
 def event(name):
@@ -20,11 +21,6 @@ def event(name):
 
 EVENTS = [event("one"), event("två")]
 LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in EVENTS)
-
-
-def run(*arguments, given=""):
-    command = [sys.executable, "-m", "rerank_worker", "file", *map(str, arguments)]
-    return subprocess.run(command, input=given, capture_output=True, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -77,7 +73,65 @@ def test_explain_gives_relevance_gain_and_the_deciding_rule(tmp_path):
 def test_a_file_that_cannot_be_used_gives_one_message(tmp_path):
     events = tmp_path / "events.gz"
     events.write_text(LINES, encoding="utf-8")
-    for arguments in ([tmp_path / "missing"], [events], [events, "--metrics", events]):
+    missing = tmp_path / "missing"
+    for arguments in (
+        [missing, "--out", events],
+        [events],
+        [events, "--metrics", events],
+        ["-", "--out", "a.xlsx"],
+    ):
         done = run(*arguments)
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert events.read_text(encoding="utf-8") == LINES
+
+
+@pytest.mark.parametrize("name", ["lists.jsonl", "picks.csv", "picks.parquet"])
+def test_a_full_disk_gives_one_message(tmp_path, name):
+    (full := tmp_path / name).symlink_to("/dev/full")
+    done = run("-", "--out", full, given=LINES)
+    assert (done.returncode, done.stderr) == (
+        2,
+        f"error: cannot write {full}: No space left on device\n",
+    )
+
+
+def test_the_output_that_failed_is_the_one_named(tmp_path):
+    (events := tmp_path / "events.jsonl").write_text(LINES * 200, encoding="utf-8")
+    done = run(events, "--metrics", "/dev/full")
+    assert done.stderr == "error: cannot write /dev/full: No space left on device\n"
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = run(events, "--metrics", tmp_path / "metrics.jsonl", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (
+        2,
+        "error: cannot write standard output: Broken pipe\n",
+    )
+
+
+def test_an_avro_container_file(tmp_path):
+    def record(name, **fields):
+        return {
+            "type": "record",
+            "name": name,
+            "fields": [{"name": n, "type": t} for n, t in fields.items()],
+        }
+
+    item = record(
+        "Item", id="string", score="double", categories={"type": "array", "items": "string"}
+    )
+    schema = record(
+        "Recs", request_id="string", k="int", candidates={"type": "array", "items": item}
+    )
+    with (path := tmp_path / "events.avro").open("wb") as file:
+        fastavro.writer(
+            file, schema, [EVENTS[0], EVENTS[0] | {"k": -1}, EVENTS[1]], codec="deflate"
+        )
+    done = run(path, "--out", tmp_path / "lists.jsonl.gz")
+    lists = map(
+        json.loads, gzip.decompress((tmp_path / "lists.jsonl.gz").read_bytes()).splitlines()
+    )
+    picks = [(each["request_id"], [item["id"] for item in each["items"]]) for each in lists]
+    assert picks == [("one", ["a", "c"]), ("två", ["a", "c"])]
+    assert done.stderr.startswith("record 2: invalid_event: k: ")

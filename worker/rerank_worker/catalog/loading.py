@@ -17,7 +17,8 @@ def load_file(catalog: Catalog, settings: Settings, log: Any) -> None:
     for batch in read_table(path, layout):
         with naming_rows(path, batch):
             layout.put(batch.table, catalog.put)
-        rows += len(batch.numbers)
+        rows += len(batch.numbers) + batch.merged
         progress.report(items=catalog.size)
+    layout.check_envelope()
     if repeats := rows - catalog.size:
-        log.warning("ids repeat in the catalog, and each keeps its last row", repeats=repeats)
+        log.warning("ids repeat in the catalog, and later rows win", repeats=repeats)

@@ -14,7 +14,7 @@ catalog = typer.Typer(help="Manage the item catalog.", no_args_is_help=True)
 
 @catalog.command()
 def publish(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, CSV or Parquet.")],
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, CSV, Parquet or Avro.")],
     config: ConfigOption = None,
     bootstrap_servers: BootstrapServersOption = None,
     topic: Annotated[str | None, typer.Option(help="In place of catalog.topic.")] = None,
@@ -23,6 +23,8 @@ def publish(
     settings = settings_from(config, bootstrap_servers)
     if not (topic := topic or settings.catalog.topic):
         raise ConfigError("name the topic with catalog.topic or --topic")
+    if (encoding := settings.catalog.value_encoding.format) != "json":
+        raise ConfigError(f"catalog publish writes JSON, but catalog.format is {encoding}")
 
     from rerank_worker.catalog import Catalog
     from rerank_worker.catalog.records import records_of
@@ -47,6 +49,7 @@ def publish(
                     yield Item(key, value, batch.place(row))
             rows, dimensions = rows + len(batch.numbers), trial.dimensions
             progress.report(rows=rows)
+        layout.check_envelope()
 
     count = run_clients(publish_items(settings.kafka, topic, items("checking"), items("sending")))
     print(f"published {count} items to {topic}")

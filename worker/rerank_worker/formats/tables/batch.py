@@ -1,14 +1,14 @@
-"""What every reader of a catalog gives and raises."""
+"""What every reader of a table gives and raises."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from rerank_worker.formats.tables.layout import Table
+from rerank_worker.formats.tables.headings import Table
 
 T = TypeVar("T")
 
 ROWS = 4096
-_BYTES = 2**20  # as Python objects, text takes many times this
+BYTES = 2**20  # as Python objects, text takes many times this
 
 
 class BadFile(Exception):
@@ -19,6 +19,7 @@ class Batch(NamedTuple):
     table: Table
     numbers: Sequence[int]  # where each row is in the file
     unit: str = "line"
+    merged: int = 0  # how many more rows were read, to be merged into later ones
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.numbers[row]}"
@@ -33,7 +34,7 @@ def grouped(
         numbers.append(number)
         group.append(row)
         size += size_of(row)
-        if len(group) == ROWS or size > _BYTES:
+        if len(group) == ROWS or size > BYTES:
             yield numbers, group
             numbers, group, size = [], [], 0
     if group:

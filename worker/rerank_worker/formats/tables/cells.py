@@ -1,141 +1,148 @@
-"""What the text in a CSV cell means. A reader raises ValueError with words fit for the user."""
+"""What the text in a CSV column means.
 
-import ast
-import csv
+Each kind of column looks at all its cells in a first pass over the file, and reads them in a
+second. An empty cell is None.
+"""
+
 import math
 import re
 from collections.abc import Callable, Set
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import orjson
 
-from rerank_worker.formats.tables.layout import Role
+from rerank_worker.formats.tables import numbers
+from rerank_worker.formats.tables.lists import bracketed, is_bracketed, shown
+from rerank_worker.formats.tables.numbers import GAPS
 
-Reader = Callable[[str], Any]
-
-_BOOLEANS = {"true": True, "false": False}
-_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
+BOOLEANS = {"true": True, "false": False}
+_ROUNDED = re.compile(r"[0-9][.,][0-9]+(?:E|e(?=\+[1-9][0-9]))\+[0-9]+")
+_WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]{0,18})\.0")
 _KEPT_AS_TEXT = re.compile(r'="(.*)"')  # how exports stop a spreadsheet from dropping zeros
-_DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
-_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
-_BASE64 = re.compile(r"(?=.*[A-DF-Za-df-z=])[A-Za-z0-9+/]{6,}={0,2}")
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}={0,2}")
+_MOST_EXACT_FLOAT = 2**53
 
 
-def reader(role: Role, list_mark: str | None, delimiter: str, sought: Set[str]) -> Reader:
-    """`sought` are the values that rules look for in this column."""
-    decimal_commas = delimiter == ";"  # spreadsheets choose it where the comma is taken
-    match role:
-        case Role("id"):
-            return _id
-        case Role("categories"):
-            return partial(_values, list_mark, str)
-        case Role("attributes" | "objectives", None):
-            return _object
-        case Role("attributes"):
-            return partial(
-                _values,
-                list_mark,
-                partial(_attribute, decimal_commas, set() if list_mark else sought),
-            )
-        case Role("embedding", None):
-            return _embedding
-        case Role("embedding"):
-            return partial(_number, True)
-        case Role("objectives"):
-            return partial(_number, decimal_commas)
-        case Role("payload"):
-            return _payload
-    return str
+class CellError(ValueError):
+    def __init__(self, cell: str, problem: object) -> None:
+        super().__init__(str(problem))
+        self.cell = cell
 
 
-def list_marks(role: Role) -> str:
-    """What may separate a cell's values, the surest first. Names such as "Doe, Jo" hold commas."""
-    if role.field == "categories":
-        return "|;\n,"
-    return "|;" if role.field == "attributes" and role.key else ""
+class Cells:
+    """A column whose cells each speak for themselves."""
+
+    wants_survey = False
+
+    def __init__(self, read: Callable[[str], Any] = str, gaps: Set[str] = frozenset()) -> None:
+        self._read, self._gaps = read, gaps
+
+    def survey(self, cells: list[str]) -> None:
+        """Takes note of some cells, before any is read."""
+
+    def read(self, cells: list[str]) -> list[Any]:
+        """Raises `CellError`."""
+        if self._read is str:
+            return [cell or None for cell in cells]
+        return read_each(self._read, cells, self._gaps)
 
 
-def is_bracketed(cell: str) -> bool:
-    return cell[:1] + cell[-1:] in ("[]", "{}")
+def read_each(read: Callable[[str], Any], cells: list[str], gaps: Set[str]) -> list[Any]:
+    meanings: dict[str, Any] = dict.fromkeys(cells)  # values repeat, and are read only once
+    try:
+        for cell in meanings:
+            if cell and cell not in gaps:
+                meanings[cell] = read(cell)
+    except ValueError as error:
+        raise CellError(cell, error) from None
+    return list(map(meanings.__getitem__, cells))
+
+
+def are_numbers(cells: Set[str], decimal_commas: bool = False) -> bool:
+    """Whether there is nothing but numbers and gaps."""
+    given = cells - GAPS - {""}
+    try:
+        list(map(float, (cell.replace(",", ".") for cell in given) if decimal_commas else given))
+    except ValueError:
+        return False
+    return True
+
+
+class Ids(Cells):
+    def read(self, cells: list[str]) -> list[Any]:
+        distinct, text = set(cells), "".join(cells)
+        has_gaps = not GAPS.isdisjoint(distinct) and distinct - GAPS and are_numbers(distinct)
+        if has_gaps or "" in distinct or any(mark in text for mark in ".,="):
+            return read_each(_id, cells, GAPS if has_gaps else set())
+        return cells
 
 
 def _id(cell: str) -> str:
-    if _ROUNDED.fullmatch(cell):
+    whole = _WHOLE_FLOAT.fullmatch(cell)
+    if _ROUNDED.fullmatch(cell) or (whole and abs(int(whole[1])) >= _MOST_EXACT_FLOAT):
         raise ValueError("a spreadsheet has rounded this id; format the column as text")
-    return kept[1] if (kept := _KEPT_AS_TEXT.fullmatch(cell)) else cell
+    return found[1] if (found := whole or _KEPT_AS_TEXT.fullmatch(cell)) else cell
 
 
-def _values(mark: str | None, read: Reader, cell: str) -> Any:
-    if is_bracketed(cell):
-        return _bracketed(read, cell)
-    if mark and mark in cell:
-        return [read(value) for part in cell.split(mark) if (value := part.strip())]
-    return read(cell)
+class Numbers(Cells):
+    def __init__(self, decimal_commas: bool, words: dict[str, Any] | None = None) -> None:
+        """`words` are what may stand in a number's place, by their lower case."""
+        self._decimal_commas, self._words = decimal_commas, words or {}
+
+    def read(self, cells: list[str]) -> list[Any]:
+        with suppress(ValueError):  # nearly every column is plain
+            if math.isfinite(sum(plain := list(map(float, cells)))):
+                return plain
+        marks: set[str] = set()
+        if "," in "".join(cells):
+            marks = numbers.decimal_marks(filter(None, set(cells)))
+        return read_each(partial(self._number, marks), cells, GAPS)
+
+    def _number(self, marks: set[str], cell: str) -> Any:
+        if self._words and cell.lower() in self._words:
+            return self._words[cell.lower()]
+        if "," not in cell:
+            return numbers.number(None if "," in marks else ".", cell)
+        return numbers.number("," if self._decimal_commas and "." not in marks else None, cell)
 
 
-def _bracketed(read: Reader, cell: str) -> Any:
-    """A list as JSON, Python, NumPy or PostgreSQL writes it."""
-    try:
-        return orjson.loads(cell) if cell[0] == "[" else _bare_list(read, cell)
-    except orjson.JSONDecodeError:
-        if _QUOTED.sub("", cell).strip("[], \n"):
-            return _bare_list(read, cell)
-    try:
-        return [ast.literal_eval(value) for value in _QUOTED.findall(cell)]
-    except SyntaxError:
-        raise ValueError("not a list") from None
+class Dates(Cells):
+    wants_survey = True
+
+    def __init__(self) -> None:
+        self._orders: set[str] = set()
+
+    def survey(self, cells: list[str]) -> None:
+        self._orders |= numbers.date_orders(set(cells))
+
+    def read(self, cells: list[str]) -> list[Any]:
+        order = min(self._orders) if len(self._orders) == 1 else None
+        return read_each(partial(numbers.iso_date, order), cells, GAPS)
 
 
-def _bare_list(read: Reader, cell: str) -> list[Any]:
-    parts = next(csv.reader([cell[1:-1].replace("\n", " ")], skipinitialspace=True), [])
-    return [read(value) for part in parts if (value := part.strip())]
-
-
-def _attribute(decimal_commas: bool, sought: Set[str], value: str) -> str | bool:
-    if decimal_commas and _DECIMAL_COMMA.fullmatch(value):
-        return value.replace(",", ".")
-    if value not in sought and not sought.isdisjoint(map(str.strip, value.split(","))):
-        raise ValueError(
-            'a rule names part of this value: write a|b for a list, or ["a, b"] for one'
-        )
-    return _BOOLEANS.get(value.lower(), value)
-
-
-def _number(decimal_commas: bool, cell: str) -> float:
-    if not decimal_commas and _THOUSANDS_OR_DECIMALS.fullmatch(cell):
-        raise ValueError(f"{cell} could be thousands or decimals; drop the comma, or use a point")
-    try:
-        number = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise ValueError("not a number")
-    return number
-
-
-def _embedding(cell: str) -> list[float] | str:
-    if _BASE64.fullmatch(cell):
+def embedding(cell: str) -> list[float] | str:
+    if _BASE64.fullmatch(cell) and cell.strip("0123456789+eE"):
         return cell
-    numbers = re.sub(r"[;|]", " ", cell.strip("[]{}() "))
+    text = cell.strip("[]{}() ").replace(";", " ").replace("|", " ")
     # Commas are decimal marks only where something else stands between the numbers.
-    if "." in numbers or ", " in numbers or len(numbers.split()) == 1:
-        numbers = numbers.replace(",", " ")
+    if "." in text or ", " in text or len(text.split()) == 1:
+        text = text.replace(",", " ")
     try:
-        return list(map(float, numbers.replace(",", ".").replace("−", "-").split()))
+        return list(map(float, text.replace(",", ".").replace("\u2212", "-").split()))
     except ValueError:
-        raise ValueError("not a list of numbers or base64") from None
+        cause = "; NumPy cut it short as it printed it" * ("..." in cell)
+        raise ValueError(f"not a list of numbers or base64{cause}") from None
 
 
-def _object(cell: str) -> Any:
-    try:
-        return orjson.loads(cell)
-    except orjson.JSONDecodeError as error:
-        raise ValueError(f"not JSON: {error.msg}") from None
+def json_object(cell: str) -> Any:
+    if not is_bracketed(cell) or not isinstance(found := bracketed(cell)[0], dict):
+        raise ValueError(f"{shown(cell)} is not a JSON object")
+    return found
 
 
-def _payload(cell: str) -> Any:
+def payload(cell: str) -> Any:
     """A JSON object or array; anything else is text."""
     try:
         return orjson.loads(cell) if is_bracketed(cell) else cell

@@ -1,27 +1,29 @@
 """From a table, under whatever headings its author chose, to checked items."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from rerank_schemas.candidates import BY_ITEM, CANDIDATE_FIELDS, WHOLE, Candidates
+from rerank_schemas.candidates import BY_ITEM, WHOLE, Candidates
 from rerank_worker.config import Settings
-from rerank_worker.errors import FieldError, InputError, Location, describe, path_of
+from rerank_worker.config.catalog import ITEM_FIELDS, Catalog
+from rerank_worker.config.formats import KEYED_FIELDS
+from rerank_worker.errors import ConfigError, FieldError, InputError, Location, describe, path_of
+from rerank_worker.formats import paths
+from rerank_worker.formats.changes import ChangeFormat
 from rerank_worker.formats.columns import Columns
+from rerank_worker.formats.tables.batch import BadFile
+from rerank_worker.formats.tables.envelopes import EnvelopeWatch, is_connect_envelope
+from rerank_worker.formats.tables.headings import ID, Headings, Role, Table, folded
+from rerank_worker.formats.tables.lists import Separators, split
 
-Table = dict[str, Any]  # columns by heading; an embedding's may be one base64 matrix
+Document = dict[str, Any]
 
 _validate = TypeAdapter[Any](Candidates).validate_python
-_COMPONENT = re.compile(r"embeddings?[_.\[]?([0-9]{1,6})\]?")
-_KEYED = ("attributes", "objectives")
-
-
-class Role(NamedTuple):
-    field: str
-    key: str | int | None = None  # an attribute's or objective's name, or a place in the embedding
+_MOST_HEADINGS_SHOWN = 30
 
 
 class ItemError(InputError):
@@ -33,43 +35,90 @@ class ItemError(InputError):
 
 
 class Layout:
-    """Knows which field each heading stands for, given the profiles and `[input.fields]`."""
+    """How a catalog's items are written, by `[catalog]`, `[input.fields]` and the profiles."""
+
+    has_unique_ids = True
 
     def __init__(self, settings: Settings) -> None:
-        self.names = {name: settings.input.fields.get(name, name) for name in CANDIDATE_FIELDS}
-        roles = {"category": Role("categories"), "embeddings": Role("embedding")}
-        self.sought = defaultdict[Role, set[str]](set)  # the values that rules ask for
-        for profile in settings.profiles.values():
-            for key, value in profile.sought_values():
-                self.sought[Role("attributes", key)].add(value)
-            read = {"attributes": profile.set_fields(), "objectives": tuple(profile.objectives)}
-            for field, keys in read.items():
-                for key in keys:
-                    roles[_folded(key)] = roles[_folded(f"{field}.{key}")] = Role(field, key)
-        roles |= {name: Role(name) for name in CANDIDATE_FIELDS}
-        self._roles = roles | {_folded(sent): Role(name) for name, sent in self.names.items()}
+        self.settings = settings
+        self.source, self.headings = self._describe(settings)
+        self.separators = Separators(settings.catalog.separators)
+        self.envelope, self.is_loaded = EnvelopeWatch(self.headings), False
+        # Where the id is mapped into an object, such as Debezium's `after`, that is the item.
+        self.item_path = self.source.fields.get("id", "").rpartition(".")[0]
+        self.paths = [path for path in self.headings.paths.values() if "." in path]
 
-    def role_of(self, heading: str) -> Role | None:
-        """None for a column that nothing reads."""
-        folded = _folded(heading)
-        if role := self._roles.get(folded):
-            return None if role.field == "score" else role
-        if component := _COMPONENT.fullmatch(folded):
-            return Role("embedding", int(component[1]))
-        field, dot, _ = folded.partition(".")
-        return Role(field, heading.partition(".")[2]) if dot and field in _KEYED else None
+    @cached_property
+    def changes(self) -> ChangeFormat:
+        """How the topic's records are read."""
+        return ChangeFormat(self.settings)
 
-    def table_of(self, rows: list[dict[str, Any]], every_column: bool = False) -> Table:
-        headings = sorted(set[str]().union(*rows))
-        return {
-            h: [row.get(h) for row in rows] for h in headings if every_column or self.role_of(h)
-        }
+    def _describe(self, settings: Settings) -> tuple[Catalog, Headings]:
+        source = settings.catalog
+        return source, Headings(settings, ITEM_FIELDS, settings.input.fields, source.fields)
 
-    def put(self, table: Table, store: Callable[[Columns], None]) -> Columns:
+    def how_to_map(self, field: str) -> str:
+        return f'under [catalog], add fields = {{{field} = "HEADING"}}'
+
+    def check_headings(self, headings: Iterable[str]) -> None:
+        """Raises `BadFile` if a whole file lacks a heading that the settings name."""
+        headings = list(filter(None, headings))
+        named = [(f"fields.{name}", path) for name, path in self.source.fields.items()]
+        named += [("separators", heading) for heading in self.source.separators]
+        there = set(map(folded, headings))
+        for setting, heading in named:
+            if folded(heading) not in there:
+                raise BadFile(f"catalog.{setting} names {heading}, but {listed(headings)}")
+
+    def check_envelope(self) -> None:
+        """For when all has been loaded. Raises `ConfigError` if the fields were out of reach."""
+        self.is_loaded = True
+        if fault := self.envelope.fault():
+            raise ConfigError(f"{self.source.path or self.source.topic}: {fault}")
+
+    def item_in(self, document: Document) -> Document:
+        """What is read by name: the keys beside the id, then the plain values around them."""
+        inner = paths.read(document, self.item_path) if self.item_path else None
+        if not isinstance(inner, dict):
+            if not is_connect_envelope(document):
+                return document
+            inner = {}  # Connect's `payload` is not an item's
+        plain = {k: v for k, v in document.items() if type(v) is not dict or k in KEYED_FIELDS}
+        return plain | inner
+
+    def keys_in(self, documents: list[Document]) -> list[str]:
+        """The names and the mapped paths that any of them has."""
+        names = set[str]().union(*map(self.item_in, documents))
+        return sorted(names.union(paths.columns(documents, self.paths)))
+
+    def table_of(self, documents: list[Document], every_column: bool = False) -> Table:
+        self.envelope.see(documents)
+        items, keys = documents, set[str]().union(*documents)
+        if self.item_path or "schema" in keys:
+            items = list(map(self.item_in, documents))
+            keys = set[str]().union(*items)
+        nested = paths.columns(documents, self.paths)
+        return self.split(
+            {
+                column: nested.get(column.heading) or [item.get(column.heading) for item in items]
+                for column in self.headings.columns_of(sorted(keys.union(nested)), every_column)
+            }
+        )
+
+    def split(self, table: Table) -> Table:
+        """Where values have types, text is cut up only at a separator that is stated."""
+        for column, cells in table.items():
+            mark = self.separators.stated(column.heading)
+            if mark and column.role and column.role.may_be_list:
+                table[column] = [split(c, mark) if isinstance(c, str) else c for c in cells]
+        return table
+
+    def put(self, table: Table, store: Callable[[Columns], object]) -> Columns:
         """Checks the rows and hands them to `store`, whose `FieldError` is located too."""
-        headings, columns = self._by_role(table)
-        if Role("id") not in columns:
-            raise ItemError(0, (self.names["id"],), "required")
+        headings, columns = by_role(table)
+        if ID not in columns:
+            hint = self.envelope.advice() or self.how_to_map("id")
+            raise ItemError(0, (self.headings.name_of(ID),), f"required; {hint}")
         try:
             items: Columns = _validate(_joined(columns, headings))
             store(items)
@@ -79,38 +128,51 @@ class Layout:
             ) from None
         except FieldError as error:
             raise _located(error.location[1:], str(error), headings) from None
+        self.envelope.see_items(items)
         return items
 
-    def _by_role(self, table: Table) -> tuple[dict[Role, str], dict[Role, Any]]:
-        """Where two headings have one role, the name that events use comes first."""
-        headings: dict[Role, str] = {}
-        columns: dict[Role, Any] = {}
-        exact, alike = set(self.names.values()), set(map(_folded, self.names.values()))
-        for heading in sorted(table, key=lambda h: (h not in exact, _folded(h) not in alike)):
-            if not (role := self.role_of(heading)):
-                continue
-            if role not in columns:
-                headings[role], columns[role] = heading, table[heading]
-            elif isinstance(columns[role], list) and isinstance(table[heading], list):
-                pairs = zip(columns[role], table[heading], strict=True)
-                columns[role] = [other if first is None else first for first, other in pairs]
-        return headings, columns
+
+def listed(headings: list[str]) -> str:
+    shown = ", ".join(path_of([heading]) for heading in headings[:_MOST_HEADINGS_SHOWN])
+    return f"the columns are {shown}{', ...' * (len(headings) > _MOST_HEADINGS_SHOWN)}"
 
 
-def _folded(heading: str) -> str:
-    return re.sub(r"[\s_-]+", "_", heading.strip().casefold())
+def by_item(items: Columns) -> Document:
+    """The same columns, with an object for each item's attributes."""
+    if not isinstance(keyed := items.get("attributes"), dict):
+        return dict(items)
+    roles = [Role("attributes", key) for key in keyed]
+    rows = zip(*keyed.values(), strict=True)
+    return {**items, "attributes": [_with(None, roles, row) for row in rows]}
 
 
-def _joined(columns: Mapping[Role, Any], headings: Mapping[Role, str]) -> Table:
+def by_role(table: Table) -> tuple[dict[Role, str], dict[Role, Any]]:
+    """Each role's heading and cells. Where two headings have one role, the second fills gaps."""
+    headings: dict[Role, str] = {}
+    columns: dict[Role, Any] = {}
+    for (heading, role), cells in table.items():
+        if role is None:
+            continue
+        if role not in columns:
+            headings[role], columns[role] = heading, cells
+        elif isinstance(columns[role], list) and isinstance(cells, list):
+            pairs = zip(columns[role], cells, strict=True)
+            columns[role] = [other if first is None else first for first, other in pairs]
+    return headings, columns
+
+
+def _joined(columns: Mapping[Role, Any], headings: Mapping[Role, str]) -> Document:
     """A column for each field, with those that hold a part of one folded in."""
     joined = {role.field: column for role, column in columns.items() if role.key is None}
     parts = defaultdict[str, list[Role]](list)
     for role in sorted(role for role in columns if role.key is not None):
         parts[role.field].append(role)
     for field, roles in parts.items():
-        wholes = joined.get(field) or [None] * len(columns[Role("id")])
+        wholes = joined.get(field) or [None] * len(columns[ID])
         rows = zip(*(columns[role] for role in roles), strict=True)
-        if field != "embedding":
+        if field == "attributes" and field not in joined:
+            joined[field] = {role.key: columns[role] for role in roles}
+        elif field != "embedding":
             joined[field] = [
                 _with(whole, roles, row) for whole, row in zip(wholes, rows, strict=True)
             ]
@@ -134,7 +196,10 @@ def _with(whole: Any, roles: list[Role], cells: tuple[Any, ...]) -> Any:
 
 def _located(location: Location, problem: str, headings: Mapping[Role, str]) -> ItemError:
     field, *rest = (part for part in location if part not in (BY_ITEM, WHOLE))
-    row, *inner = rest or [0]
+    row = next((part for part in rest if isinstance(part, int)), 0)
+    inner = list(rest)
+    if row in inner:
+        inner.remove(row)
     if inner and (heading := headings.get(Role(str(field), inner[0]))):
-        return ItemError(int(row), (heading,), problem)
-    return ItemError(int(row), (headings.get(Role(str(field)), field), *inner), problem)
+        return ItemError(row, (heading,), problem)
+    return ItemError(row, (headings.get(Role(str(field)), field), *inner), problem)

@@ -1,0 +1,185 @@
+"""Change data as Debezium and Kafka Connect write it. The recipe is the one in the manual."""
+
+import json
+import tomllib
+
+import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import SerializationContext
+
+from rerank_worker import Reranker
+from rerank_worker.catalog import Catalog
+from rerank_worker.catalog.records import apply_records
+from rerank_worker.config import Settings
+from rerank_worker.errors import Unavailable
+from rerank_worker.formats.tables.layout import Layout
+from rerank_worker.testing import Pipeline
+from rerank_worker.testing.broker import free_ports
+from rerank_worker.testing.process import wait_for
+from tests.catalog.support import Shop, published, scored
+from tests.integration.support import Admin
+from tests.test_docs import ROOT, blocks
+
+(RECIPE,) = (block for block in blocks("toml", ROOT / "docs/catalog.md") if "after." in block)
+
+
+def record(name, **fields):
+    fields = [{"name": key, "type": kind} for key, kind in fields.items()]
+    return {"type": "record", "name": name, "fields": fields}
+
+
+KEY = record("Key", sku="int")
+ROW = record("Value", sku="int", tags="string", vendor="string")
+ENVELOPE = record(
+    "Envelope",
+    before=["null", ROW],
+    after=["null", "Value"],
+    source=record("Source", db="string"),
+    op="string",
+)
+
+
+def change(op, sku, vendor="Fine", tags="a"):
+    row = {"sku": sku, "tags": tags, "vendor": vendor}
+    before, after = (row, None) if op == "d" else (None, row)
+    return {"sku": sku}, {"before": before, "after": after, "source": {"db": "shop"}, "op": op}
+
+
+def flattened(value):
+    return (value["after"] or value["before"]) | {"__deleted": json.dumps(value["op"] == "d")}
+
+
+def with_schema(payload):
+    return {"schema": {"type": "struct", "fields": []}, "payload": payload}
+
+
+# What stands in place of the recipe's "after.", and how keys and values are written.
+CONVERTERS = {
+    "json": ("after.", dict, dict),
+    "json with schemas": ("payload.after.", with_schema, with_schema),
+    "flattened": ("", dict, flattened),
+    "flattened with schemas": ("payload.", with_schema, lambda v: with_schema(flattened(v))),
+    "avro": ("after.", dict, dict),
+}
+
+
+class Table:
+    """A database table's topic."""
+
+    def __init__(self, pipeline):
+        self.pipeline, self.topic = pipeline, f"{pipeline.name}-products"
+        Admin(pipeline).create(self.topic, 1, cleanup_policy="compact")
+        self.write_key = self.write_value = lambda document: json.dumps(document).encode()
+
+    def use_avro(self, client):
+        def writer(schema, part):
+            serializer = AvroSerializer(client, json.dumps(schema))
+            return lambda document: serializer(document, SerializationContext(self.topic, part))
+
+        self.write_key, self.write_value = writer(KEY, "key"), writer(ENVELOPE, "value")
+
+    def send(self, key, value):
+        self.pipeline.producer.produce(self.topic, self.write_value(value), self.write_key(key))
+        assert not self.pipeline.producer.flush(30)
+
+    def reranker(self, tables):
+        tables["catalog"]["topic"] = self.topic
+        return Reranker(
+            Settings(kafka={"bootstrap_servers": self.pipeline.broker.bootstrap_servers}, **tables)
+        )
+
+
+@pytest.fixture
+def table(apache_kafka):
+    with Pipeline(apache_kafka, partitions=1) as pipeline:
+        yield Table(pipeline)
+
+
+@pytest.mark.parametrize("converter", CONVERTERS)
+def test_the_recipe_follows_inserts_updates_and_deletes(table, converter, request):
+    prefix, as_key, as_value = CONVERTERS[converter]
+    tables = tomllib.loads(RECIPE.replace("after.", prefix))
+    if converter == "avro":
+        tables["catalog"]["format"] = "avro"
+        tables["registry"] = {"url": request.getfixturevalue("schema_registry")}
+        client = SchemaRegistryClient(tables["registry"])
+        request.addfinalizer(lambda: client.__exit__(None, None, None))
+        table.use_avro(client)
+
+    def send(*changes):
+        for key, value in changes:
+            table.send(as_key(key), as_value(value))
+
+    def served():
+        items = reranker.rerank({"request_id": 1, "candidates": scored(1, 2, 3, 4, 5)}).items
+        assert [item.payload for item in items] == [None] * len(items)
+        return [item.id for item in items]
+
+    send(change("r", 1, tags="a,b"), change("r", 2, tags="b, a"), change("c", 3, tags="c"))
+    send(change("c", 4, "Banned"), change("c", 5), change("d", 5))
+    with table.reranker(tables) as reranker:
+        assert served() == [1, 3, 2]
+        send(change("u", 1, "Banned"), change("d", 3), change("u", 4, tags="c"))
+        wait_for(lambda: served() == [2, 4], "the changes")
+
+
+def test_envelopes_that_come_after_the_start_are_skipped():
+    shop = Shop()
+    shop.layout.check_envelope()
+    assert "after.tags" in shop.apply(change("c", 1))[0]
+    assert shop.catalog.size == 0
+
+
+def test_a_registry_that_is_down_is_no_fault_of_a_record():
+    (port,) = free_ports(1)
+    registry = {"url": f"http://127.0.0.1:{port}"}
+    settings = Settings(catalog={"topic": "unused", "format": "avro"}, registry=registry)
+    catalog = Catalog(settings)
+    catalog.put({"id": ["A"]})
+    with pytest.raises(Unavailable):
+        apply_records([(b"A", None), (b"B", b"\0\0\0\0\1\2")], Layout(settings), catalog)
+    assert catalog.size == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "catalog", "size"),
+    [
+        (b"7", b"null", {}, 0),
+        (b'{"id": 7.0}', {"schema": None, "payload": None}, {}, 0),
+        (b'\0\0\0\0\1{"id": "7"}', None, {}, 0),
+        (b"7", {"__deleted": True}, {}, 0),
+        (b"7", {"__deleted": "false", "id": 7.0}, {}, 1),
+        (b"7", {"a": {"b": 1}, "c": "y"}, {"deleted": {"a.b": 1.0, "c": ["x", "y"]}}, 0),
+        (b"7", {"a": {"b": 1}}, {"deleted": {"a.b": 1, "c": ["x", "y"]}}, 1),
+        (b"7", {"__deleted": True}, {"deleted": {}}, 1),
+    ],
+)
+def test_what_deletes(key, value, catalog, size):
+    shop = Shop(catalog)
+    assert shop.apply((b"7", {}), (key, value)) == {}
+    assert shop.catalog.size == size
+
+
+def test_what_does_not_fit_the_mapping_leaves_the_item_as_it_was():
+    shop = Shop({"fields": {"id": "after.id"}})
+    faults = shop.apply(
+        (b"7", {"after": {"payload": "kept"}}),
+        (b"7", {"heartbeat": 1}),
+        (b"7", {"after": {"id": 8}}),
+        ({"shop": 1, "id": 7}, None),
+    )
+    assert faults == {
+        1: "after: required",
+        2: "after.id: differs from the record's key",
+        3: "the key: has 2 fields, where an id needs one",
+    }
+    assert shop.payloads(7) == ["kept"]
+
+
+def test_any_id_that_is_published_is_read_back(write):
+    names = ['"a"', '{"a": 1}', "{0F8F-AD5B}", "\0\0\0\0\1a", "7.0", "null"]
+    path = write("c.json", json.dumps([{"id": name, "payload": name} for name in names]))
+    shop = Shop()
+    assert shop.apply(*published(path, Shop())) == {}
+    assert shop.payloads(*names) == names
