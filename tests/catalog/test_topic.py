@@ -1,20 +1,23 @@
 """The catalog on a topic of Apache Kafka. The other side is librdkafka's client."""
 
+import threading
+import time
+
 import orjson
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import NewPartitions
 
 from rerank_worker import Reranker
 from rerank_worker.config import Settings
-from rerank_worker.errors import RerankError
-from rerank_worker.kafka.worker import catalog_follower as following
+from rerank_worker.errors import RerankError, Unavailable
+from rerank_worker.kafka.client.errors import Interruption
+from rerank_worker.kafka.worker import catalog_follower, catalog_replica
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.broker import BrokerUnavailable
 from rerank_worker.testing.local import LocalCluster
 from rerank_worker.testing.process import wait_for
 from tests.catalog.support import ids, payloads, scored, warnings
-from tests.integration.support import Admin, http_get, only, patched
+from tests.integration.support import Admin, frozen, http_get, patched, probe, send_afresh
 
 
 class Topic:
@@ -26,11 +29,14 @@ class Topic:
         self.admin.create(self.name, partitions, cleanup_policy="compact", **config)
 
     def send(self, *records, producer=None, **options):
-        producer = self.pipeline.producer if producer is None else producer
+        if producer is None:  # one that lasted would bring the topic back after its deletion
+            with Producer(self.pipeline.client_options) as producer:
+                return self.send(*records, producer=producer, **options)
         for key, value in records:
             written = orjson.dumps(value) if isinstance(value, dict) else value
             producer.produce(self.name, written, key, **options)
         assert not producer.flush(30)
+        return None
 
     def transact(self, name, *records, end=Producer.commit_transaction):
         producer = Producer(self.pipeline.client_options | {"transactional.id": self.name + name})
@@ -51,15 +57,17 @@ def held(reranker, *names):
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(following, "REVIEW_INTERVAL_S", 0.2)
-    monkeypatch.setattr(following, "PAUSE_S", 0.1)
+    monkeypatch.setattr(catalog_replica, "REVIEW_INTERVAL_S", 0.2)
+    monkeypatch.setattr(catalog_follower, "PAUSE_S", 0.1)
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    """One of its own, which compacts at once and may be killed."""
+    """Its own, which compacts at once, makes any topic that is asked for, and may be killed."""
     try:
-        local = LocalCluster(properties={"log.cleaner.backoff.ms": 50})
+        local = LocalCluster(
+            properties={"log.cleaner.backoff.ms": 50, "auto.create.topics.enable": "true"}
+        )
     except BrokerUnavailable as reason:
         pytest.skip(str(reason))
     with local:
@@ -113,7 +121,7 @@ def test_from_a_file_to_live_updates(topic, tmp_path):
 
 def test_a_worker_stops_rather_than_go_stale(topic):
     topic.create()
-    fault = "from rerank_worker.kafka.worker import catalog_follower as c; c.apply_records = None"
+    fault = "from rerank_worker.kafka.worker import catalog_replica as c; c.apply_records = None"
     worker = topic.pipeline.start_worker(program=patched(fault))
     topic.send(("A", {}))
     assert worker.process.wait(30) == 1
@@ -147,25 +155,108 @@ def test_every_partition_is_followed_new_ones_too(topic):
     topic.send(("C", {"payload": 1}), partition=1)
     with topic.reranker() as reranker:
         assert held(reranker, "B", "C") == [0, 1]
-        only(topic.admin.client.create_partitions([NewPartitions(topic.name, 3)]))
-        wait_for(lambda: len(topic.admin.partitions(topic.name)) == 3, "the partition")
-        aware = Producer(topic.pipeline.client_options)
-        topic.send(("A", {"payload": 2}), producer=aware, partition=2)
+        topic.admin.grow(topic.name, 3)
+        topic.send(("A", {"payload": 2}), partition=2)
         wait_for(lambda: held(reranker, "A") == [2], "the item")
 
 
-@pytest.mark.parametrize("made_anew", [False, True])
-def test_a_reranker_refuses_once_its_topic_is_lost(topic, made_anew):
+def test_a_reranker_refuses_once_its_topic_is_lost_and_does_not_bring_it_back(topic):
     with pytest.raises(RerankError, match="no such topic"):
         topic.reranker()
     topic.create()
     topic.send(("A", {"payload": 1}))
     with topic.reranker() as reranker:
         topic.admin.delete(topic.name)
-        if made_anew:
-            topic.create()
-        with pytest.raises(RerankError, match="cannot follow the catalog"):
+        with pytest.raises(RerankError, match="cannot follow the catalog: no such topic"):
             wait_for(lambda: held(reranker, "A") != [1], "a refusal", 30)
+    assert topic.name not in topic.admin.topics()
+
+
+def test_a_worker_does_not_bring_back_a_deleted_topic(topic):
+    pipeline = topic.pipeline
+    topic.create()
+    worker = pipeline.start_worker()
+    send_afresh(pipeline, [{"request_id": 1, "candidates": scored("A")}])
+    topic.admin.wait_until_committed()
+    topic.admin.delete(pipeline.input)
+    assert worker.process.wait(60) == 1
+    assert pipeline.input not in topic.admin.topics()
+
+
+def make_again(topic):
+    """With more records than before, so that no offset gives the change away."""
+    topic.admin.make_again(topic.name, cleanup_policy="compact")
+    topic.send(*[(name, {"payload": "new"}) for name in "BCD"])
+
+
+def test_a_reranker_reloads_a_topic_that_was_made_again(topic, monkeypatch):
+    monkeypatch.setattr(catalog_follower, "MAX_ATTEMPTS", 100)
+    topic.create()
+    topic.send(("A", {"payload": "old"}))
+    with topic.reranker() as reranker:
+        make_again(topic)
+        wait_for(lambda: held(reranker, *"ABCD") == [None, "new", "new", "new"], "the reload", 30)
+
+
+def test_a_worker_reloads_a_topic_that_was_made_again_unseen(topic):
+    topic.create()
+    topic.send(("A", {"payload": "old"}))
+    topic.pipeline.settings["http.port"] = 0
+    worker = topic.pipeline.start_worker()
+    with frozen(worker):
+        make_again(topic)
+    event = {"request_id": 1, "diversity": 0, "candidates": scored(*"AB")}
+    wait_for(lambda: payloads(topic.pipeline.request(event)) == [None, "new"], "the reload", 30)
+    assert "rerank_catalog_items 3.0" in probe(worker, "/metrics")[1]
+
+
+def test_a_tombstone_that_expired_while_the_follower_was_cut_off_still_deletes(topic, monkeypatch):
+    topic.create(segment_ms=50, delete_retention_ms=0, min_cleanable_dirty_ratio=0)
+    topic.send(("A", {"payload": "deleted"}), ("B", {"payload": "kept"}))
+    cut_off, connect = threading.Event(), catalog_replica.connect
+
+    def refuse(kafka):
+        cut_off.set()
+        raise Interruption("cut off")
+
+    def is_compacted():
+        topic.send(("tick", {}), partition=0)  # a segment is closed only by a later record
+        return b"A" not in {record.key for record in topic.pipeline.read(topic.name)}
+
+    with topic.reranker() as reranker:
+        monkeypatch.setattr(catalog_replica, "connect", refuse)
+        topic.admin.grow(topic.name, 2)  # which makes it connect again
+        assert cut_off.wait(30)
+        topic.send(("A", None), partition=0)
+        wait_for(is_compacted, "the tombstone to expire")
+        time.sleep(3 * catalog_replica.REVIEW_INTERVAL_S)
+        monkeypatch.setattr(catalog_replica, "connect", connect)
+        wait_for(lambda: held(reranker, "A", "B") == [None, "kept"], "the reload", 30)
+
+
+def test_records_wait_for_a_service_that_does_not_answer(topic, monkeypatch):
+    topic.create()
+    topic.send(("A", {"payload": 1}))
+    apply_records, outage = catalog_replica.apply_records, [Unavailable("no answer")] * 3
+
+    def apply_after_the_outage(*arguments):
+        if outage:
+            raise outage.pop()
+        return apply_records(*arguments)
+
+    monkeypatch.setattr(catalog_replica, "apply_records", apply_after_the_outage)
+    with topic.reranker() as reranker:
+        assert (held(reranker, "A"), outage) == ([1], [])
+
+
+def test_an_item_too_large_to_read_is_skipped(topic, caplog):
+    topic.create()
+    options = {"compression.type": "zstd", "message.max.bytes": 10**8, "linger.ms": 0}
+    with Producer(topic.pipeline.client_options | options) as producer:
+        topic.send(("A", {"payload": "x" * 2**24}), ("B", {"payload": 2}), producer=producer)
+    with topic.reranker() as reranker:
+        assert held(reranker, "A", "B") == [None, 2]
+    assert "limits.max_event_bytes" in caplog.text
 
 
 def test_following_outlasts_an_outage(topic, cluster, caplog):

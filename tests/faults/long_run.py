@@ -1,15 +1,18 @@
 """The long fault run, on three brokers: `python -m tests.faults.long_run [--seed N]`.
 
 Both guarantees run side by side, and suffer the same faults. Then come a worker that commits too
-early, to show that the audit can fail, and the gaps in replies. Exits 1 if a guarantee is broken.
+early, to show that the audit can fail, the gaps in replies, and the slow tests. Exits 1 if a
+guarantee is broken or a test fails.
 """
 
 import argparse
+import subprocess
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 from random import Random
 
 from rerank_worker.testing import LocalCluster
@@ -19,6 +22,7 @@ from tests.faults.gaps import measure_gaps
 from tests.faults.trial import BURST, Trial, audit_early_commits, running_trial
 from tests.integration.support import GUARANTEES
 
+SLOW_TESTS = Path(__file__).with_name("slow_tests.py")
 EVENTS = 200_000
 RATE = 200
 QUICK_FAILOVER = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
@@ -47,7 +51,15 @@ def coordinator(trial, topic, name):
     return partitions[abs(code) % len(partitions)].leader
 
 
-WORKER_FAULTS = {Trial.kill: 15, Trial.freeze: 9, Trial.join_and_leave: 14, Trial.fail_a_send: 6}
+WORKER_FAULTS = {
+    Trial.kill: 15,
+    Trial.freeze: 9,
+    Trial.join_and_leave: 14,
+    Trial.fail_a_send: 6,
+    Trial.add_a_partition: 2,
+    Trial.make_the_input_again: 2,
+    Trial.throttle: 2,
+}
 BROKER_FAULTS = {partition_leader: 2, group_coordinator: 2, transaction_coordinator: 2}
 
 
@@ -108,7 +120,8 @@ def main():
         for guarantee in GUARANTEES:
             for occasion, seconds in measure_gaps(cluster.broker, guarantee, seed).items():
                 print(f"{guarantee}: longest wait for a reply, {occasion}: {seconds:.2f} s")
-    passed = upheld and broken.lost > 0
+    slow_tests = subprocess.run([sys.executable, "-m", "pytest", str(SLOW_TESTS)], check=False)
+    passed = upheld and broken.lost > 0 and slow_tests.returncode == 0
     print(f"{'passed' if passed else 'FAILED'} in {time.monotonic() - started:.0f} s")
     return 0 if passed else 1
 

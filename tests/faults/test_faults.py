@@ -5,10 +5,22 @@ from random import Random
 
 import pytest
 
+from rerank_worker.testing import Pipeline
 from rerank_worker.testing.process import wait_for
+from tests.faults.memory import CAP_BYTES, CAPPED, padded, peak_bytes
 from tests.faults.traffic import KEYS, Audit, count_faults
 from tests.faults.trial import audit_early_commits, running_trial
-from tests.integration.support import GUARANTEES, cluster_or_skip, http_get, patched
+from tests.faults.wire import send_batch
+from tests.integration.support import (
+    GUARANTEES,
+    cluster_or_skip,
+    event,
+    header,
+    patched,
+    probe,
+    request_ids,
+)
+from tests.kafka.batches import MIB, batch
 
 
 @pytest.fixture(scope="module")
@@ -18,13 +30,12 @@ def cluster():
 
 
 def restart_broker(cluster, worker):
-    port = worker.logged("starting")[0]["http_port"]
     cluster.kill()
-    wait_for(lambda: http_get(port, "/readyz")[0] == 503, "the worker to notice")
-    assert http_get(port, "/healthz")[0] == 200
+    wait_for(lambda: probe(worker, "/readyz")[0] == 503, "the worker to notice")
+    assert probe(worker, "/healthz")[0] == 200
     cluster.start()
     cluster.wait_until_ready()
-    wait_for(lambda: http_get(port, "/readyz")[0] == 200, "the worker to recover")
+    wait_for(lambda: probe(worker, "/readyz")[0] == 200, "the worker to recover")
 
 
 @pytest.mark.parametrize("guarantee", GUARANTEES)
@@ -74,6 +85,32 @@ def test_a_long_outage_is_outlasted_and_a_stop_during_it_is_orderly(cluster, gua
         found = trial.finish()
     assert found.upholds(guarantee), found
     assert ("error: stopped with records" if exit_code else '"stopped"') in last_line
+
+
+def test_a_batch_of_any_size_is_served_under_a_memory_cap(cluster):
+    with Pipeline(cluster.broker, partitions=1) as pipeline:
+        reply = [(b"kafka_replyTopic", pipeline.replies.encode())]
+        huge = padded("huge", 20 * MIB)
+        too_large = [(b"key", huge, reply), (bytes(2 * MIB), padded("long key", 0), [])]
+        send_batch(pipeline, 0, batch(too_large + [padded("large", 15 * MIB)] * 56, "zstd"))
+        pipeline.send(event("next"))
+        worker = pipeline.start_worker(program=CAPPED)
+        assert request_ids(pipeline.read(pipeline.output, 57)) == ["large"] * 56 + ["next"]
+        assert peak_bytes(worker) < CAP_BYTES
+        assert worker.stop() == 0
+
+        letters = pipeline.read(pipeline.dead_letters, 2)
+        assert [letter.key for letter in letters] == [b"key", None]
+        assert {header(letter, "rerank.error.code") for letter in letters} == {"too_large"}
+        assert {header(letter, "rerank.error.truncated") for letter in letters} == {"true"}
+        assert pipeline.read(pipeline.replies, 1)[0].json["error"]["code"] == "too_large"
+        assert "would send 0 back, leaving 2" in pipeline.command("redrive", "--dry-run").stdout
+        pipeline.settings["limits.max_event_bytes"] = 32 * MIB
+        redrive = pipeline.command("redrive")
+        assert "sent 1 back, leaving 1" in redrive.stdout
+        assert "key and headers" in redrive.stderr
+        pipeline.start_worker()
+        assert pipeline.read(pipeline.replies, 2)[1].json["request_id"] == "huge"
 
 
 def test_the_harness_catches_a_commit_made_before_the_send(cluster):

@@ -3,9 +3,11 @@
 import threading
 import time
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import orjson
+from confluent_kafka import Producer
 
 from tests.integration.support import event
 
@@ -50,14 +52,26 @@ class Traffic:
                 :1
             ]
 
+    @contextmanager
+    def paused(self):
+        """For a change to the input topic, which the producer then meets for the first time."""
+        with self._lock:
+            assert self._pipeline.producer.flush(120) == 0
+            self._pipeline.producer.close()
+            try:
+                yield
+            finally:
+                options = {"enable.idempotence": True, "partitioner": "murmur2_random"}
+                self._pipeline.producer = Producer(self._pipeline.client_options | options)
+
     def _keep_sending(self):
         count = max(self._rate // 100, 1)
         while not self._done.wait(count / self._rate):
             self.burst(count)
 
     def burst(self, count):
-        producer = self._pipeline.producer
         with self._lock:
+            producer = self._pipeline.producer
             for number in range(len(self.sent_at), len(self.sent_at) + count):
                 if len(producer) > 50_000:
                     producer.flush(120)

@@ -1,15 +1,15 @@
 """Workers under load, and the faults that can be done to them."""
 
-import signal
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from random import Random
 
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.pipeline import PROGRAM
 from rerank_worker.testing.process import wait_for
 from tests.faults.traffic import OUTPUT_LIMIT, Traffic, audit
-from tests.integration.support import Admin, patched
+from tests.faults.wire import quota
+from tests.integration.support import Admin, frozen, patched
 
 SESSION_TIMEOUT_S = 3
 BURST = 600
@@ -18,11 +18,11 @@ BURST = 600
 COMMITS_BEFORE_SENDING = patched("""
 import asyncio
 from rerank_worker.kafka.worker.delivery import AtLeastOnce
-async def commit_then_send(self, work):
-    self._acknowledged |= work.offsets
+async def commit_then_send(self, outputs):
+    self._acknowledged |= outputs.offsets
     await self._commit()
     await asyncio.sleep(0.3)
-    await work.outbox.deliver(self._producer)
+    await outputs.outbox.deliver(self._producer)
 AtLeastOnce._publish = commit_then_send
 """)
 
@@ -56,10 +56,9 @@ class Trial:
     def freeze(self):
         """Stop a worker until the others have taken its partitions and served from them."""
         worker = self._busy_worker()
-        worker.process.send_signal(signal.SIGSTOP)
-        time.sleep(SESSION_TIMEOUT_S + 1.5)
-        joins = len(worker.logged("partitions assigned"))
-        worker.process.send_signal(signal.SIGCONT)
+        with frozen(worker):
+            time.sleep(SESSION_TIMEOUT_S + 1.5)
+            joins = len(worker.logged("partitions assigned"))
         wait_for(lambda: len(worker.logged("partitions assigned")) > joins, "it to rejoin", 120)
 
     def fail_a_send(self):
@@ -77,6 +76,31 @@ class Trial:
             return self._refusals() > before
 
         wait_for(was_refused, "a refused batch", 120)
+
+    def add_a_partition(self):
+        """Keys move, so their order holds only if all that came before has been served."""
+        with self.traffic.paused():
+            self.admin.wait_until_committed(timeout_s=120)
+            self.admin.grow(self.pipeline.input, len(self._input_partitions()) + 1)
+        self.traffic.burst(BURST)
+
+    def make_the_input_again(self):
+        """One worker sees nothing of it until the new topic has records."""
+        with ExitStack() as stack:
+            with self.traffic.paused():
+                self.admin.wait_until_committed(timeout_s=120)
+                stack.enter_context(frozen(self._random.choice(self.workers)))
+                self.admin.make_again(self.pipeline.input, len(self._input_partitions()))
+            self.traffic.burst(BURST)
+            self.pipeline.producer.flush(120)
+
+    def throttle(self):
+        with quota(self.pipeline.broker, self.pipeline.name, 100_000):
+            self.traffic.burst(5 * BURST)
+            time.sleep(12)
+
+    def _input_partitions(self):
+        return self.admin.partitions(self.pipeline.input)
 
     def _refusals(self):
         return sum(worker.output.count("refused a batch") for worker in self.workers)
@@ -103,6 +127,7 @@ def running_trial(broker, guarantee, random, rate, program=PROGRAM, **settings):
         **settings,
     }
     with Pipeline(broker, settings=settings, partitions=6) as pipeline:
+        pipeline.settings["kafka.client_id"] = pipeline.name  # for a quota of its own
         trial = Trial(pipeline, Traffic(pipeline, rate), random, program)
         trial.admin.configure(pipeline.output, "max.message.bytes", OUTPUT_LIMIT)
         trial.join()

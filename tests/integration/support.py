@@ -1,19 +1,22 @@
 """Events, and ways to look at and change a cluster through librdkafka."""
 
 import functools
+import signal
 import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import closing
+from contextlib import closing, contextmanager
 
+import orjson
 import pytest
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
+    NewPartitions,
     NewTopic,
     OffsetSpec,
 )
@@ -81,6 +84,29 @@ def http_get(port, path):
         return response.status, response.read().decode()
 
 
+def probe(worker, path):
+    """For a worker with `http.port` set to 0."""
+    return http_get(worker.logged("starting")[0]["http_port"], path)
+
+
+@contextmanager
+def frozen(worker):
+    """As if it were busy, it sees nothing of what happens meanwhile."""
+    worker.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        worker.process.send_signal(signal.SIGCONT)
+
+
+def send_afresh(pipeline, events, **options):
+    """By a producer that knows nothing of what the input used to be."""
+    with Producer(pipeline.client_options) as producer:
+        for each in events:
+            producer.produce(pipeline.input, orjson.dumps(each), **options)
+        assert not producer.flush(30)
+
+
 def only(futures):
     (future,) = futures.values()
     return future.result()
@@ -127,6 +153,14 @@ class Admin:
     def delete(self, topic):
         only(self.client.delete_topics([topic]))
         wait_for(lambda: not self.partitions(topic), f"{topic} to go")
+
+    def make_again(self, topic, partitions=1, **config):
+        self.delete(topic)
+        self.create(topic, partitions, **config)
+
+    def grow(self, topic, partitions):
+        only(self.client.create_partitions([NewPartitions(topic, partitions)]))
+        wait_for(lambda: len(self.partitions(topic)) == partitions, f"{topic} to grow")
 
     def config(self, topic, name):
         return only(self.client.describe_configs([ConfigResource("topic", topic)]))[name].value

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from rerank_worker.config.kafka import Topics
 from rerank_worker.kafka.client.cluster import Topic
-from rerank_worker.kafka.client.outbox import Destination, Outbox, Refused
+from rerank_worker.kafka.client.destination import Destination
+from rerank_worker.kafka.client.outbox import Outbox, Refused
+from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.client.topics import HEADER_ROOM
 from rerank_worker.kafka.worker.dead_letters import TRUNCATED, dead_letter
 from rerank_worker.kafka.worker.destinations import Destinations
@@ -29,9 +31,9 @@ class Producer:
 
     def __init__(self, failing=None):
         self.sent, self.steps, self._failing = [], [], failing
-
-    async def partitions_for(self, topic):
-        return {0}
+        cluster = SimpleNamespace(partitions_for_topic=lambda _: range(100))
+        self.client = SimpleNamespace(cluster=cluster, progressed_at=0)
+        self.unanswered = self.most_unanswered = 0
 
     def create_batch(self):
         return BatchBuilder(2**31, 0)
@@ -43,6 +45,9 @@ class Producer:
         else:
             future.set_result(None)
         self.sent.append(bytes(batch._build()))
+        self.unanswered += len(self.sent[-1])
+        self.most_unanswered = max(self.most_unanswered, self.unanswered)
+        future.add_done_callback(lambda _: setattr(self, "unanswered", 0))
         return future
 
     def values(self):
@@ -69,6 +74,18 @@ def test_batches_fit_the_topic_and_hold_every_accepted_record_in_order(values):
     assert all(len(data) <= 1000 for data in producer.sent)
     assert producer.values() == accepted
     assert all(value in accepted for value in values if len(value) < 900)
+
+
+@pytest.mark.parametrize(("described", "limit"), [(None, 1_046_528), (200_000, 200_000)])
+def test_no_more_is_sent_at_once_than_a_request_may_hold(described, limit):
+    target = Destination(Topic("topic", 8, None, compacted=False, max_request_bytes=described))
+    outbox, producer = Outbox(), Producer()
+    assert not outbox.add(target, 0, None, bytes(limit), [])
+    for number in range(400):
+        assert outbox.add(target, number % 8, None, bytes(10_000), [])
+    asyncio.run(outbox.deliver(producer))
+    assert len(producer.values()) == 400
+    assert limit / 2 < producer.most_unanswered < limit
 
 
 def test_order_is_kept_when_a_topic_changes_while_its_records_wait():
@@ -103,9 +120,7 @@ def wire_size(key, value, headers):
 
 @given(blobs, blobs, headers, st.text(min_size=1) | st.just("😀" * 9000), st.integers(4096, 50_000))
 def test_a_dead_letter_always_fits_and_is_whole_unless_marked(key, value, headers, message, limit):
-    record = SimpleNamespace(
-        topic="t" * 249, partition=9999, offset=2**62, key=key, value=value, headers=headers
-    )
+    record = Record("t" * 249, 9999, 2**62, None, key, value, headers)
     letter = dead_letter(record, "unknown_profile", message, limit)
     assert Outbox().add(destination(max_bytes=limit), 0, *letter)
     assert wire_size(*letter) <= limit

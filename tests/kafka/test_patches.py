@@ -1,83 +1,176 @@
 """Each patch beside plain aiokafka. When a check of the plain one fails, its patch can go."""
 
-import struct
+import asyncio
+import inspect
 import subprocess
 import sys
+import tracemalloc
+from types import SimpleNamespace
 
 import pytest
-from aiokafka import TopicPartition, errors
-from aiokafka.consumer import fetcher
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
-from aiokafka.record.util import calc_crc32c
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.consumer.subscription_state import SubscriptionState
+from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.metadata import MetadataRequest
 
 from rerank_worker.kafka.client import patches
 from rerank_worker.kafka.client.errors import StreamError
+from tests.kafka.batches import CONTROL, MIB, TRANSACTIONAL, batch
+from tests.kafka.test_batches import read, read_plainly
 
 
-def batch(base_offset, values, header_name=b"name", codec=0):
-    builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, 0, 2**20)
-    for offset, value in enumerate(values):
-        builder.append(offset, 1000, None, value, [("name", b"v")])
-    data = builder.build().replace(b"name", header_name)
-    struct.pack_into(">q", data, 0, base_offset)
-    struct.pack_into(">I", data, 17, calc_crc32c(bytes(data[21:])))
-    return bytes(data)
-
-
-def read(data):
-    source, batches = TopicPartition("topic", 4), patches._Batches(data)
-    return patches._PartitionRecords(source, batches, [], 0, None, None, True, 1)
-
-
-def read_plainly(data):
-    """As a host's own consumer would, after the patches have been imported."""
-    source, batches = TopicPartition("topic", 4), fetcher.MemoryRecords(data)
-    return list(fetcher.PartitionRecords(source, batches, [], 0, None, None, True, 1))
-
-
-def test_whole_batches_are_read_and_a_partial_one_is_left():
-    data = batch(0, [b"a", None]) + batch(7, [b"c" * 100_000]) + batch(8, [b"d"])[:-1]
-    found = [(record.offset, record.value) for record in read(data)]
-    assert found == [(0, b"a"), (1, None), (7, b"c" * 100_000)]
-
-
-def test_a_fetch_that_decompresses_hugely_is_read_in_part():
-    zstd = 4
-    data = b"".join(batch(n, [bytes(20 * 2**20)], codec=zstd) for n in range(5))
-    assert len(read_plainly(data)) == 5
-    records = read(data)
-    assert [record.offset for record in records] == [0, 1]
-    assert records.next_fetch_offset == 2
+def test_a_batch_is_not_decompressed_whole():
+    data, peaks = batch([bytes(MIB)] * 40, "gzip"), []
+    for reader in read_plainly, read:
+        tracemalloc.start()
+        assert sum(1 for _ in reader(data)) == 40
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    plain, ours = peaks
+    assert ours < 12 * MIB and plain > 80 * MIB  # its records are 40, and the batch as much again
 
 
 def test_a_flipped_bit_is_caught_and_reported_by_offset():
-    data = batch(0, [b"a"]) + batch(1, [b"value"]).replace(b"value", b"valud")
+    data = batch([b"a"]) + batch([b"value"], offset=1).replace(b"value", b"valud")
     with pytest.raises(errors.CorruptRecordException) as plain:
         read_plainly(data)
     assert "offset" not in str(plain.value)
-    records = read(data)
-    assert next(records).value == b"a"
     with pytest.raises(StreamError, match="topic partition 4 at offset 1"):
-        next(records)
+        list(read(data))
 
 
 def test_a_header_name_that_is_not_utf8_costs_no_record():
-    data = batch(0, [b"a", b"b"], b"n\xffme") + batch(2, [b"c"])
+    data = batch([(None, b"a", [(b"n\xffme", b"v")]), b"b"])
     with pytest.raises(UnicodeDecodeError):
         read_plainly(data)
-    records = list(read(data))
-    assert [record.value for record in records] == [b"a", b"b", b"c"]
-    assert records[0].headers == (("n\ufffdme", b"v"),)
+    found = [(record.value, record.headers) for record in read(data)]
+    assert found == [(b"a", [("n\ufffdme", b"v")]), (b"b", [])]
 
 
 def test_a_transaction_marker_that_compaction_emptied_is_passed():
-    marker = bytearray(batch(0, []))
-    struct.pack_into(">h", marker, 21, 0x30)  # transactional, control
-    struct.pack_into(">I", marker, 17, calc_crc32c(bytes(marker[21:])))
-    data = bytes(marker) + batch(1, [b"a"])
+    data = batch([], flags=TRANSACTIONAL | CONTROL, producer=1) + batch([b"a"], offset=1)
     with pytest.raises(errors.KafkaError, match="did not contain any records"):
         read_plainly(data)
     assert [record.value for record in read(data)] == [b"a"]
+
+
+@pytest.mark.parametrize(
+    ("request_type", "version"),
+    [(MetadataRequest, 10), (FetchRequest, 13), (OffsetFetchRequest, 7)],
+)
+def test_aiokafka_lacks_topic_ids_and_stable_offsets(request_type, version):
+    assert max(each.API_VERSION for each in request_type._CLASSES) < version
+
+
+def test_aiokafka_cannot_bound_what_it_has_fetched():
+    sizes = {name for name in inspect.signature(AIOKafkaConsumer).parameters if "bytes" in name}
+    assert sizes == {"fetch_min_bytes", "fetch_max_bytes", "max_partition_fetch_bytes"}
+
+
+@pytest.mark.parametrize(
+    ("client_type", "creates"), [(AIOKafkaClient, True), (patches.Client, False)]
+)
+def test_asking_about_a_topic_does_not_create_it(client_type, creates):
+    sent = []
+
+    async def send(request):
+        sent.append(request.prepare({3: (0, 5)}))
+        return SimpleNamespace(brokers=[])
+
+    async def connection(_):
+        return SimpleNamespace(send=send)
+
+    async def ask():
+        client = client_type()
+        client.cluster.brokers = lambda: [SimpleNamespace(nodeId=0)]
+        client._get_conn = connection
+        await client._metadata_update(client.cluster, ["topic"])
+
+    asyncio.run(ask())
+    assert [request.allow_auto_topic_creation for request in sent] == [creates]
+
+
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_a_response_that_is_still_arriving_does_not_time_out(is_patched):
+    async def trickle(reader, writer):
+        request = await reader.readexactly(int.from_bytes(await reader.readexactly(4)))
+        no_versions = request[4:8] + bytes(6)
+        try:
+            for byte in len(no_versions).to_bytes(4) + no_versions:
+                writer.write(bytes([byte]))
+                await asyncio.sleep(0.1)
+        finally:
+            writer.close()
+
+    async def connect():
+        async with await asyncio.start_server(trickle, "127.0.0.1", 0) as server:
+            address = server.sockets[0].getsockname()
+            if is_patched:
+                connection = patches._Connection(patches.Client(), *address, request_timeout_ms=400)
+            else:
+                connection = AIOKafkaConnection(*address, request_timeout_ms=400)
+            try:
+                await connection.connect()
+            except TimeoutError:
+                return False
+            await connection.close()
+            return True
+
+    assert asyncio.run(connect()) == is_patched
+
+
+def committed_offset(is_patched, *answers):
+    """What a coordinator makes of these (offset, partition's error, group's error), in turn."""
+    answers, source = list(answers), TopicPartition("topic", 0)
+
+    async def send(_node, _request, group):
+        offset, code, group_code = answers.pop(0)
+        topics = [] if group_code else [("topic", [(0, offset, "", code)])]
+        return SimpleNamespace(topics=topics, error_code=group_code)
+
+    async def ask():
+        client = AIOKafkaClient()
+        client.send, arguments = send, (client, SubscriptionState())
+        if is_patched:
+            consumer = SimpleNamespace(is_outdated=lambda *_: False)
+            coordinator = patches._Coordinator(consumer, *arguments, retry_backoff_ms=1)
+        else:
+            coordinator = GroupCoordinator(*arguments)
+        coordinator.coordinator_id = 0
+        found = await coordinator.fetch_committed_offsets([source])
+        return found[source].offset if found else None
+
+    return asyncio.run(ask())
+
+
+def test_a_coordinator_that_is_still_loading_is_not_taken_to_have_no_offsets():
+    loading, loaded = (-1, 0, errors.GroupLoadInProgressError.errno), (7, 0, 0)
+    assert committed_offset(False, loading, loaded) is None
+    assert committed_offset(True, loading, loaded) == 7
+
+
+def test_an_unstable_offset_is_waited_for():
+    unstable, stable = (-1, 88, 0), (7, 0, 0)
+    with pytest.raises(errors.KafkaError):
+        committed_offset(False, unstable, stable)
+    assert committed_offset(True, unstable, stable) == 7
+
+
+def test_running_out_of_files_is_named_and_not_retried():
+    async def connect(client_type):
+        async def refuse(*_, **__):
+            raise OSError(24, "Too many open files")
+
+        asyncio.get_running_loop().create_connection = refuse
+        await client_type(bootstrap_servers="127.0.0.1:1").bootstrap()
+
+    with pytest.raises(errors.KafkaConnectionError, match="Unable to bootstrap"):
+        asyncio.run(connect(AIOKafkaClient))
+    with pytest.raises(StreamError, match="ulimit -n"):
+        asyncio.run(connect(patches.Client))
 
 
 SNAPSHOT = """
@@ -98,3 +191,13 @@ print([key for key in before if "aiokafka" in repr(key[0]) and before[key] != af
 
 def test_importing_the_kafka_code_changes_nothing_in_aiokafka():
     assert subprocess.check_output([sys.executable, "-c", SNAPSHOT], text=True) == "[]\n"
+
+
+def test_clients_run_where_there_is_no_uvloop():
+    code = """
+import asyncio, sys
+sys.modules["uvloop"] = None
+from rerank_worker.kafka.client.loop import run_clients
+print(run_clients(asyncio.sleep(0, "ran")))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "ran\n"

@@ -27,7 +27,7 @@ def load_catalog(handler: Handler) -> "Follower | None":
     # Only a catalog on a topic imports Kafka code.
     from rerank_worker.kafka.worker.catalog_follower import follow_catalog
 
-    return follow_catalog(handler.catalog, handler.settings, PLAIN_LOG)
+    return follow_catalog(handler, PLAIN_LOG)
 
 
 class Reranker:

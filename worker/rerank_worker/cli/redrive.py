@@ -24,7 +24,7 @@ def redrive(
     def report(problem: str) -> None:
         print(f"not sent: {settings.topics.dead_letters} {problem}", file=sys.stderr)
 
-    job = Redrive(settings.kafka, settings.topics, report, dry_run)
+    job = Redrive(settings.kafka, settings.topics, report, dry_run, settings.limits.max_event_bytes)
     run_clients(job.run())
     print(f"{'would send' if dry_run else 'sent'} {job.sent} back, leaving {job.left}")
     raise typer.Exit(1 if job.left else 0)

@@ -26,6 +26,8 @@ class Health:
     progressed_at: float = float("inf")  # starting up is healthy, however long it takes
     joined: bool = False
     connected: bool = True
+    kafka_problem: str | None = None  # such as a partition with no leader
+    record_problem: str | None = None  # a service that a record needs does not answer
     stopping: bool = False
     draining: bool = False
 
@@ -36,7 +38,11 @@ class Health:
 
     @property
     def is_ready(self) -> bool:
-        return self.joined and self.connected and not self.stopping
+        return self.joined and self.connected and not (self.stopping or self.problem)
+
+    @property
+    def problem(self) -> str | None:
+        return self.kafka_problem or self.record_problem
 
     def sleep(self, seconds: float) -> None:
         """A request to stop cuts it short."""
@@ -66,7 +72,8 @@ def serving_http(http: Http, health: Health, metrics: Metrics) -> Iterator[int |
                 case "/healthz":
                     self._verdict(health.is_alive, b"stalled\n")
                 case "/readyz":
-                    self._verdict(health.is_ready, b"not ready\n")
+                    reason = f": {health.problem}" if health.problem else ""
+                    self._verdict(health.is_ready, f"not ready{reason}\n".encode(errors="replace"))
                 case _:
                     self._answer(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
 

@@ -1,6 +1,6 @@
 """Every Prometheus metric. No label takes its value from an event."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, Protocol
 
@@ -15,7 +15,8 @@ _ERROR_CODES = ("invalid_json", "invalid_event", "unknown_profile", "too_large",
 
 
 class CatalogFollower(Protocol):
-    skipped: int
+    @property
+    def skipped(self) -> int: ...
 
     @property
     def age_s(self) -> float: ...
@@ -26,7 +27,7 @@ class Metrics:
 
     def __init__(self, profiles: Iterable[str], enabled: bool) -> None:
         self.lag: dict[tuple[str, int], int] = {}
-        self.catalog: Catalog | None = None
+        self.catalog: Callable[[], Catalog | None] = lambda: None  # a reload replaces it
         self.follower: CatalogFollower | None = None
         self._enabled, self._unknown_ids = enabled, 0
 
@@ -103,8 +104,8 @@ class Metrics:
         for (topic, partition), offsets in self.lag.items():
             lag.add_metric((topic, str(partition)), offsets)
         yield lag
-        if self.catalog:
-            yield GaugeMetricFamily("rerank_catalog_items", "Items held.", self.catalog.size)
+        if catalog := self.catalog():
+            yield GaugeMetricFamily("rerank_catalog_items", "Items held.", catalog.size)
             yield CounterMetricFamily("rerank_unknown_items", "Ids not held.", self._unknown_ids)
         if follower := self.follower:
             yield CounterMetricFamily("rerank_catalog_skipped", "Bad records.", follower.skipped)

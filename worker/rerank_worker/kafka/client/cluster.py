@@ -3,11 +3,12 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
-from aiokafka import AIOKafkaClient, errors
+from aiokafka import errors
 from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.admin import DescribeConfigsRequest
@@ -15,6 +16,8 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from rerank_worker.config.kafka import Kafka
 from rerank_worker.kafka.client.errors import Interruption, StreamError
+from rerank_worker.kafka.client.patches import Client
+from rerank_worker.kafka.client.protocol import NO_ID, MetadataWithIds
 from rerank_worker.kafka.client.security import client_options
 
 KAFKA_DEFAULT_MAX_BYTES = 1_048_588
@@ -28,11 +31,17 @@ class Topic:
     partitions: int
     max_bytes: int | None  # None where the cluster will not say
     compacted: bool
+    max_request_bytes: int | None = None  # the brokers' socket.request.max.bytes
+    delete_retention_s: float = 86_400  # how long a tombstone is sure to stay
+    id: UUID | None = None  # new each time that a topic is made; old brokers have none
+    cluster_id: str = ""
+    offline: tuple[int, ...] = field(default=(), compare=False)  # partitions with no leader
 
 
 class Cluster:
-    def __init__(self, client: AIOKafkaClient) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
+        self._broker_config: dict[str, str] | None = None
 
     async def ask(self, request: Any) -> Any:
         """The answer of the first broker that gives one, starting with the controller."""
@@ -49,32 +58,62 @@ class Cluster:
 
     async def describe(self, names: Collection[str]) -> dict[str, Topic]:
         """The topics that exist and that this client may see. Asking never creates one."""
-        metadata = await self.ask(MetadataRequest(list(names), allow_auto_topic_creation=False))
-        sizes = {name: len(partitions) for _, name, _, partitions in metadata.topics if partitions}
-        configs = await self._configs(sizes)
-        return {name: _topic(name, size, configs.get(name, {})) for name, size in sizes.items()}
+        metadata = (await self.ask(MetadataWithIds(list(names)))).to_object()
+        topics = [topic for topic in metadata["topics"] if topic["partitions"]]
+        configs = await self._configs([topic["topic"] for topic in topics])
+        if self._broker_config is None:
+            self._broker_config = await self._describe_broker()
+        cluster_id = metadata.get("cluster_id") or ""
+        found = (
+            _topic(topic, self._broker_config | configs.get(topic["topic"], {}), cluster_id)
+            for topic in topics
+        )
+        return {topic.name: topic for topic in found}
+
+    async def _describe_broker(self) -> dict[str, str]:
+        """Empty without the right to describe the cluster's configs."""
+        node = self._client.get_random_node()
+        resource = ConfigResourceType.BROKER, str(node), ["socket.request.max.bytes"]
+        with suppress(errors.KafkaError):
+            response = await self._client.send(node, DescribeConfigsRequest([resource]))
+            return _values(response).get(str(node), {})
+        return {}
 
     async def _configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
-        wanted = ["max.message.bytes", "cleanup.policy"]
+        wanted = ["max.message.bytes", "cleanup.policy", "delete.retention.ms"]
         request = DescribeConfigsRequest([(ConfigResourceType.TOPIC, n, wanted) for n in names])
         try:
             response = await self.ask(request)
         except errors.IncompatibleBrokerVersion:
             return {}
-        return {
-            name: {key: value for key, value, *_ in entries}
-            for *_, name, entries in response.resources
-        }
+        return _values(response)
 
 
-def _topic(name: str, partitions: int, config: dict[str, str]) -> Topic:
-    max_bytes = int(config["max.message.bytes"]) if "max.message.bytes" in config else None
-    return Topic(name, partitions, max_bytes, "compact" in config.get("cleanup.policy", ""))
+def _values(response: Any) -> dict[str, dict[str, str]]:
+    return {
+        name: {key: value for key, value, *_ in entries if value is not None}
+        for *_, name, entries in response.resources
+    }
+
+
+def _topic(metadata: dict[str, Any], config: dict[str, str], cluster_id: str) -> Topic:
+    partitions = metadata["partitions"]
+    return Topic(
+        name=metadata["topic"],
+        partitions=len(partitions),
+        max_bytes=int(config.get("max.message.bytes", 0)) or None,
+        compacted="compact" in config.get("cleanup.policy", ""),
+        max_request_bytes=int(config.get("socket.request.max.bytes", 0)) or None,
+        delete_retention_s=int(config.get("delete.retention.ms", 86_400_000)) / 1000,
+        id=None if metadata.get("id", NO_ID) == NO_ID else metadata["id"],
+        cluster_id=cluster_id,
+        offline=tuple(sorted(each["partition"] for each in partitions if each["leader"] < 0)),
+    )
 
 
 @asynccontextmanager
 async def connect(kafka: Kafka) -> AsyncIterator[Cluster]:
-    client = AIOKafkaClient(**client_options(kafka), request_timeout_ms=_REQUEST_TIMEOUT_S * 1000)
+    client = Client(**client_options(kafka), request_timeout_ms=_REQUEST_TIMEOUT_S * 1000)
     try:
         try:
             await asyncio.wait_for(client.bootstrap(), _CONNECT_TIMEOUT_S)

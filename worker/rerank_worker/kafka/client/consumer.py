@@ -1,17 +1,19 @@
 """Making consumers, and reading with one outside any group."""
 
-import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from rerank_worker.config.kafka import Kafka
-from rerank_worker.kafka.client.cluster import connect
+from rerank_worker.config.limits import Limits
+from rerank_worker.kafka.client.cluster import Topic, connect
 from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S
 from rerank_worker.kafka.client.patches import Consumer
-from rerank_worker.kafka.client.security import client_options
+from rerank_worker.kafka.client.records import Record
+from rerank_worker.kafka.client.security import client_options, consumer_options
+from rerank_worker.kafka.client.timeouts import stall_timeout
 from rerank_worker.kafka.client.topics import require_topics
 
 FETCH_BYTES = 4 * 2**20
@@ -20,16 +22,28 @@ FETCH_WAIT_MS = 100
 _RECORDS_AT_A_TIME = 100
 
 
-def new_consumer(kafka: Kafka, **options: Any) -> AIOKafkaConsumer:
-    """A consumer that loses nothing: it starts at the beginning, and commits only when told to."""
+def new_consumer(
+    kafka: Kafka,
+    pinned: Collection[Topic] = (),
+    max_event_bytes: int = 0,
+    in_group: bool = False,
+    **options: Any,
+) -> Consumer:
+    """A consumer that loses nothing: it starts at the beginning, and commits only when told to.
+
+    Given `pinned` topics, it reads no later topic of the same name. Values are read whole up to
+    `max_event_bytes`, or up to that limit's default if that is more.
+    """
     return Consumer(
-        **client_options(kafka),
+        max(max_event_bytes, Limits().max_event_bytes),
+        next((topic.cluster_id for topic in pinned), ""),
+        {topic.name: topic.id for topic in pinned if topic.id},
+        **client_options(kafka) | consumer_options(kafka, in_group),
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         isolation_level="read_committed",
         fetch_max_wait_ms=FETCH_WAIT_MS,
         fetch_max_bytes=FETCH_BYTES,
-        max_partition_fetch_bytes=FETCH_BYTES,
         **options,
     )
 
@@ -37,7 +51,7 @@ def new_consumer(kafka: Kafka, **options: Any) -> AIOKafkaConsumer:
 @asynccontextmanager
 async def standalone_consumer(
     kafka: Kafka, topics: Collection[str], **options: Any
-) -> AsyncIterator[AIOKafkaConsumer]:
+) -> AsyncIterator[Consumer]:
     """Reads all of `topics`, from the start or from a `group_id`'s offsets. It joins no group."""
     async with connect(kafka) as cluster:
         found = await require_topics(cluster, topics)
@@ -48,11 +62,11 @@ async def standalone_consumer(
         yield consumer
 
 
-async def read_before(
-    consumer: AIOKafkaConsumer, partition: TopicPartition, end: int
-) -> list[ConsumerRecord]:
-    """The next records before `end`, or none when there are no more."""
-    async with asyncio.timeout(DELIVERY_TIMEOUT_S):
+async def read_before(consumer: Consumer, partition: TopicPartition, end: int) -> list[Record]:
+    """The next records before `end`, or none when there are no more. Other partitions pause."""
+    consumer.pause(*consumer.assignment() - {partition})
+    consumer.resume(partition)
+    async with stall_timeout(DELIVERY_TIMEOUT_S, lambda: consumer.progressed_at):
         while await consumer.position(partition) < end:
             taken = await consumer.getmany(
                 partition, timeout_ms=100, max_records=_RECORDS_AT_A_TIME

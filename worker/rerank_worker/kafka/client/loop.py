@@ -4,11 +4,15 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-import uvloop
 from aiokafka import errors
 
 from rerank_worker.kafka.client.errors import Interruption, StreamError
 from rerank_worker.observability.logs import show_client_logs
+
+try:
+    from uvloop import run as run_loop
+except ImportError:  # there is none for Windows
+    from asyncio import run as run_loop  # type: ignore[assignment]
 
 T = TypeVar("T")
 
@@ -21,7 +25,7 @@ def run_clients(main: Coroutine[Any, Any, T], *, client_logs: bool | None = Fals
     if client_logs is not None:  # None, from a second thread, leaves them as they are
         show_client_logs(client_logs)
     try:
-        return uvloop.run(_leaving_no_tasks(main))
+        return run_loop(_leaving_no_tasks(main))
     except BaseException as error:
         raise _translate(error) from None
 
@@ -50,7 +54,7 @@ def _translate(error: BaseException) -> BaseException:
             return Interruption("another producer took over, or a transaction timed out")
         case errors.InvalidSessionTimeoutError():
             return StreamError("the broker does not allow this kafka.session_timeout_ms")
-        case errors.KafkaError(__cause__=errors.KafkaError() as cause):
+        case errors.KafkaError(__cause__=errors.KafkaError() | StreamError() as cause):
             return _translate(cause)
         case errors.IllegalOperation():
             return StreamError(f"a transaction failed: {error}")

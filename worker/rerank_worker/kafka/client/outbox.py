@@ -1,49 +1,32 @@
 """Records on their way out, grouped by partition so that they travel as whole batches."""
 
 import asyncio
-from collections.abc import Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka import TopicPartition, errors
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
-from murmurhash2 import murmurhash2
 
 from rerank_worker.config.kafka import Kafka
-from rerank_worker.kafka.client.cluster import KAFKA_DEFAULT_MAX_BYTES, Topic
-from rerank_worker.kafka.client.errors import StreamError
+from rerank_worker.kafka.client.destination import BATCH_OVERHEAD, Destination
+from rerank_worker.kafka.client.errors import Interruption, StreamError
+from rerank_worker.kafka.client.patches import Producer
+from rerank_worker.kafka.client.records import HEADER_OVERHEAD, Headers
 from rerank_worker.kafka.client.security import client_options
+from rerank_worker.kafka.client.timeouts import stall_timeout
 
-# aiokafka would retry for ever.
+# How long a request may make no progress. aiokafka would retry for ever.
 DELIVERY_TIMEOUT_S = 30
-_KAFKA_HASH_SEED = 0x9747B28C
 
-Headers = list[tuple[str, bytes | None]]
 _Row = tuple[bytes | None, bytes | None, Headers, int]
 
 # At most this many bytes, for a batch that holds the one record (key, value, headers).
 record_size = DefaultRecordBatchBuilder.estimate_size_in_bytes
-
-
-class Destination:
-    """A topic to write to, with the size limits that the worker believes it has."""
-
-    def __init__(self, topic: Topic) -> None:
-        self.update(topic)
-
-    def update(self, topic: Topic) -> None:
-        """In place, since an outbox keeps order only among the records of one Destination."""
-        self.topic = topic
-        self.record_limit = self.batch_limit = topic.max_bytes or KAFKA_DEFAULT_MAX_BYTES
-
-    def accepts(self, key: bytes | None) -> bool:
-        return key is not None or not self.topic.compacted
-
-    def partition_for(self, key: bytes | None, keyless: int) -> int:
-        """As Kafka's Java producer chooses. Records with no key are placed by `keyless`."""
-        spread = keyless if key is None else murmurhash2(key, _KAFKA_HASH_SEED) & 0x7FFFFFFF
-        return spread % self.topic.partitions
 
 
 @dataclass
@@ -63,6 +46,8 @@ class Refused(StreamError):
 class Outbox:
     rows: dict[tuple[Destination, int], list[_Row]] = field(default_factory=dict)
     size: int = 0
+    waiting_for: Callable[[], str] | None = None  # names whoever has yet to acknowledge
+    waiting_since: float = 0.0
 
     def add(
         self,
@@ -78,23 +63,27 @@ class Outbox:
         if size - saved_by_compression > destination.record_limit:
             return False
         self.rows.setdefault((destination, partition), []).append((key, value, headers, size))
-        self.size += size
+        self.size += size + HEADER_OVERHEAD * len(headers)
         return True
 
-    async def deliver(self, producer: AIOKafkaProducer) -> None:
+    async def deliver(self, producer: Producer) -> None:
         """Return only when every record is acknowledged.
 
         A partition's next batch waits for the one before, so that a failure cannot reorder them.
         """
         for destination, partition in self.rows:
-            while partition not in await producer.partitions_for(destination.topic.name):
-                await producer.client.force_metadata_update()  # the topic has grown
+            topic = destination.topic.name
+            if partition not in (producer.client.cluster.partitions_for_topic(topic) or ()):
+                async with self._waiting(producer, partial(_name, destination, partition)):
+                    while partition not in await producer.partitions_for(topic):
+                        await producer.client.force_metadata_update()  # the topic has grown
         queues = [_batches(*place, rows) for place, rows in self.rows.items()]
-        for batches in zip_longest(*queues):
-            await _send_together(list(filter(None, batches)), producer)
+        for one_each in zip_longest(*queues):
+            for batches in _requests(list(filter(None, one_each))):
+                await self._send_together(batches, producer)
 
     async def commit(
-        self, producer: AIOKafkaProducer, offsets: dict[TopicPartition, int], group_id: str
+        self, producer: Producer, offsets: dict[TopicPartition, Any], group_id: str
     ) -> None:
         """Deliver the records and a group's offsets in one transaction.
 
@@ -103,8 +92,39 @@ class Outbox:
         """
         await producer.begin_transaction()
         await self.deliver(producer)
-        await producer.send_offsets_to_transaction(offsets, group_id)
-        await producer.commit_transaction()
+        async with self._waiting(producer, lambda: "the transaction's coordinator"):
+            await producer.send_offsets_to_transaction(offsets, group_id)
+            await producer.commit_transaction()
+
+    async def _send_together(self, batches: list["_Batch"], producer: Producer) -> None:
+        acknowledgements: list[asyncio.Future[Any]] = []
+
+        def unanswered() -> str:
+            pairs = zip_longest(batches, acknowledgements)
+            late = [batch for batch, answer in pairs if not (answer and answer.done())]
+            return ", ".join(_name(batch.destination, batch.partition) for batch in late[:5])
+
+        async with self._waiting(producer, unanswered):
+            for batch in batches:
+                acknowledgements.append(await batch.send(producer))
+            await asyncio.wait(acknowledgements)
+        failures = [future.exception() for future in acknowledgements]
+        # In a transaction one refusal makes the other batches fail too, so look for it first.
+        for batch, failure in zip(batches, failures, strict=True):
+            if isinstance(failure, _REFUSALS):
+                raise Refused(batch.destination, len(batch.rows), batch.size, failure)
+        for failure in filter(None, failures):
+            raise failure
+
+    @asynccontextmanager
+    async def _waiting(self, producer: Producer, names: Callable[[], str]) -> AsyncIterator[None]:
+        self.waiting_for, self.waiting_since = names, time.monotonic()
+        try:
+            async with stall_timeout(DELIVERY_TIMEOUT_S, lambda: producer.client.progressed_at):
+                yield
+        except TimeoutError:
+            raise Interruption(f"no acknowledgement from {names()}") from None
+        self.waiting_for = None
 
 
 TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
@@ -124,7 +144,7 @@ class _Batch:
     rows: list[_Row]
     size: int
 
-    async def send(self, producer: AIOKafkaProducer) -> Any:
+    async def send(self, producer: Producer) -> Any:
         """Hand the batch over, and give the future of its acknowledgement."""
         batch = producer.create_batch()
         for key, value, headers, _ in self.rows:
@@ -133,16 +153,19 @@ class _Batch:
         return await producer.send_batch(batch, topic, partition=self.partition)
 
 
-async def _send_together(batches: list[_Batch], producer: AIOKafkaProducer) -> None:
-    acknowledgements = [await batch.send(producer) for batch in batches]
-    results = await asyncio.gather(*acknowledgements, return_exceptions=True)
-    # In a transaction one refusal makes the other batches fail too, so look for it first.
-    for batch, result in zip(batches, results, strict=True):
-        if isinstance(result, _REFUSALS):
-            raise Refused(batch.destination, len(batch.rows), batch.size, result)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
+def _name(destination: Destination, partition: int) -> str:
+    return f"{destination.topic.name} partition {partition}"
+
+
+def _requests(batches: list[_Batch]) -> Iterator[list[_Batch]]:
+    """Groups that each fit one request, as aiokafka puts all that it is handed into one."""
+    start = size = 0
+    for end, batch in enumerate(batches):
+        if size and size + batch.size + BATCH_OVERHEAD > batch.destination.request_limit:
+            yield batches[start:end]
+            start, size = end, 0
+        size += batch.size + BATCH_OVERHEAD
+    yield batches[start:]
 
 
 def _batches(destination: Destination, partition: int, rows: list[_Row]) -> Iterator[_Batch]:
@@ -155,8 +178,8 @@ def _batches(destination: Destination, partition: int, rows: list[_Row]) -> Iter
     yield _Batch(destination, partition, rows[start:], size)
 
 
-def new_producer(kafka: Kafka, **options: Any) -> AIOKafkaProducer:
+def new_producer(kafka: Kafka, **options: Any) -> Producer:
     """An idempotent producer with acks=all, for an Outbox, which cuts the batches itself."""
     compression = None if kafka.compression == "none" else kafka.compression
     safe = {"enable_idempotence": True, "max_batch_size": 2**31, "compression_type": compression}
-    return AIOKafkaProducer(**client_options(kafka) | safe | options)
+    return Producer(**client_options(kafka) | safe | options)

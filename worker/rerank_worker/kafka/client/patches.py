@@ -4,23 +4,31 @@ They are made in subclasses, never to aiokafka's modules, so a program that embe
 keeps its own clients as they were. Each has a test that fails once aiokafka no longer needs it.
 """
 
-from collections.abc import Iterator
+import asyncio
+import errno
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from types import FunctionType
 from typing import Any
+from uuid import UUID
 
-from aiokafka import AIOKafkaConsumer
-from aiokafka.consumer import fetcher
-from aiokafka.record.default_records import _DefaultRecordBatchPy
-from aiokafka.record.memory_records import MemoryRecords
-from fastcrc import crc32
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka.conn import AIOKafkaConnection, create_conn
+from aiokafka.consumer.fetcher import Fetcher, FetchResult
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.protocol.metadata import MetadataRequest
 
+from rerank_worker.kafka.client.batches import POLL_BYTES, Budget, Fetched, batch_spans
 from rerank_worker.kafka.client.errors import StreamError
+from rerank_worker.kafka.client.protocol import UNSTABLE_OFFSET_COMMIT, FetchById, StableOffsetFetch
+from rerank_worker.kafka.client.records import Record
+from rerank_worker.kafka.client.timeouts import stall_timeout
 
-# Past this, the rest of a partition's fetch is dropped, and aiokafka asks for it again.
-MAX_DECOMPRESSED_BYTES = 32 * 2**20
-# Places in a batch of Kafka's record format 2. Its length counts the bytes after the length.
-_LENGTH_AT, _LENGTH_END, _MAGIC_AT, _CHECKED_FROM = 8, 12, 16, 21
-_RECORD_COUNT = slice(57, 61)
+# Fetching pauses while this much is unread, besides what the fullest partition holds.
+MAX_FETCHED_BYTES = 48 * 2**20
+_LARGE_RESPONSE_BYTES = 8 * 2**20
+_RETRY_S = 0.1
 
 
 def _using(function: Any, **replacements: Any) -> Any:
@@ -32,94 +40,247 @@ def _using(function: Any, **replacements: Any) -> Any:
     return copy
 
 
-class _Batches:
-    """Stands in for MemoryRecords, keeping track of each batch's bytes."""
+class _Connection(AIOKafkaConnection):  # type: ignore[misc]
+    """A request does not time out while its bytes move, or while a quota holds it back."""
 
-    def __init__(self, data: bytes) -> None:
-        self._records = MemoryRecords(data)
-        self._rest = memoryview(data)
-        self.size_in_bytes = self._records.size_in_bytes
-        self.decompressed = 0
+    def __init__(self, client: "Client", *address: Any, **options: Any) -> None:
+        super().__init__(*address, **options)
+        self._client, self._patience_s = client, self._request_timeout
+        self._buffered, self._moved_at = (0, 0), 0.0
+
+    async def connect(self) -> Any:
+        try:
+            return await super().connect()
+        except OSError as error:
+            if error.errno == errno.EMFILE:  # aiokafka would try for ever
+                raise StreamError("too many open files: raise the hard limit (ulimit -n)") from None
+            raise
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        self._request_timeout = None
+        try:
+            return self._wait_for(super().send(request, expect_response))
+        finally:
+            self._request_timeout = self._patience_s
+
+    async def _wait_for(self, pending: Awaitable[Any]) -> Any:
+        async with stall_timeout(self._patience_s, self._progressed_at):
+            response = await pending
+        if throttle_ms := getattr(response, "throttle_time_ms", 0):
+            self._note_progress(time.monotonic() + throttle_ms / 1000)
+        return response
+
+    def _note_progress(self, at: float) -> None:
+        self._moved_at = max(self._moved_at, at)
+        self._client.progressed_at = max(self._client.progressed_at, at)
+
+    def _progressed_at(self) -> float:
+        if self._reader is not None:
+            buffered = len(self._reader._buffer), self._writer.transport.get_write_buffer_size()
+            if buffered != self._buffered:
+                self._buffered = buffered
+                self._note_progress(time.monotonic())
+        return float(max(self._moved_at, self._last_action))
+
+    def _create_reader_task(self) -> Any:
+        self._reader.readexactly = partial(self._client.read_response, self._reader.readexactly)
+        return super()._create_reader_task()
+
+
+class Client(AIOKafkaClient):  # type: ignore[misc]
+    """Never creates a topic by asking about it, and knows whether a slow request is moving."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.progressed_at = 0.0  # lies ahead while a broker throttles this client
+        self.has_room: Callable[[], bool] = lambda: True
+        self._large_response = asyncio.Lock()
+        connect = _using(create_conn, AIOKafkaConnection=partial(_Connection, self))
+        self._get_conn = partial(_using(AIOKafkaClient._get_conn, create_conn=connect), self)
+        self.bootstrap = partial(_using(AIOKafkaClient.bootstrap, create_conn=connect), self)
+
+    _metadata_update = _using(
+        AIOKafkaClient._metadata_update,
+        MetadataRequest=partial(MetadataRequest, allow_auto_topic_creation=False),
+    )
+
+    async def send(self, node_id: int, request: Any, **options: Any) -> Any:
+        response = await super().send(node_id, request, **options)
+        if isinstance(request, FetchById) and not request.name_topics(response):
+            await asyncio.sleep(_RETRY_S)
+        return response
+
+    async def read_response(self, read: Callable[[int], Awaitable[bytes]], size: int) -> bytes:
+        """Every broker sends a first batch whole, however large. Those are let in one by one."""
+        if size < _LARGE_RESPONSE_BYTES:
+            return await read(size)
+        async with self._large_response:
+            while True:
+                await asyncio.sleep(_RETRY_S / 10)  # first, so that the one before is counted
+                if self.has_room():
+                    return await read(size)
+
+
+class Producer(AIOKafkaProducer):  # type: ignore[misc]
+    def __init__(self, **options: Any) -> None:
+        _using(AIOKafkaProducer.__init__, AIOKafkaClient=Client)(self, **options)
+
+
+class _RawBatches:
+    """Stands in for aiokafka's MemoryRecords, and leaves the reading to `Fetched`."""
+
+    def __init__(self, data: bytes | None) -> None:
+        self.data = data or b""
 
     def has_next(self) -> bool:
-        return self.decompressed < MAX_DECOMPRESSED_BYTES and self._records.has_next()
+        return any(batch_spans(self.data))
 
-    def next_batch(self) -> Any:
-        batch = self._records.next_batch()
-        end = _LENGTH_END + int.from_bytes(self._rest[_LENGTH_AT:_LENGTH_END])
-        raw, self._rest = self._rest[:end], self._rest[end:]
-        return _Batch(batch, raw, self) if raw[_MAGIC_AT] >= 2 else batch
+    def size_in_bytes(self) -> int:
+        return 0  # or aiokafka would skip a record, on getting only part of a batch
 
 
-class _Batch:
-    def __init__(self, batch: Any, raw: memoryview, fetch: _Batches) -> None:
-        self._batch = batch
-        self._raw = raw
-        self._fetch = fetch
-        self.base_offset = batch.base_offset
-        self.next_offset = batch.next_offset
-        self.producer_id = batch.producer_id
-        # Compaction can empty a batch of its transaction marker, which aiokafka takes for a fault.
-        self.is_control_batch = batch.is_control_batch and any(raw[_RECORD_COUNT])
-        self.is_transactional = batch.is_transactional
+class _FetchResult(FetchResult):  # type: ignore[misc]
+    _partition_records: Fetched | None
 
-    def validate_crc(self) -> bool:
-        """In hardware, which serves 5% more small lists a second, and 39% more with embeddings."""
-        return bool(crc32.iscsi(self._raw[_CHECKED_FROM:]) == self._batch.crc)
-
-    def __next__(self) -> Any:
-        return next(self._batch)
-
-    def __iter__(self) -> Iterator[Any]:
-        try:
-            records = list(self._batch)
-        except UnicodeDecodeError:
-            records = list(_ForgivingBatch(self._raw))
-        if self._batch.compression_type:
-            self._fetch.decompressed += sum(len(record.value or b"") for record in records)
-        return iter(records)
+    def getall(self, max_records: int | None = None) -> list[Record]:
+        fetched = self._partition_records
+        if not fetched or not self.check_assignment(self._topic_partition):
+            return []
+        records = fetched.take(max_records)
+        self._update_position()
+        if fetched.is_finished:
+            self._partition_records = None
+        return records
 
 
-class _ForgivingBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
-    """Reads a bad header name as Kafka's Java client does, with U+FFFD for the bad bytes."""
+class _Fetcher(Fetcher):  # type: ignore[misc]
+    """aiokafka's own holds a fetch for every partition, and decompresses each batch whole."""
 
-    _buffer: bytearray
+    def __init__(self, consumer: "Consumer", *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._client.has_room = self._has_room
 
-    def _maybe_uncompress(self) -> None:
-        super()._maybe_uncompress()
-        self._buffer = _ForgivingBytes(self._buffer)
+        def read(source: Any, raw: _RawBatches, aborted: Any, offset: int, *_: Any) -> Fetched:
+            return Fetched(source, raw.data, aborted, offset, consumer.budget)
 
+        ours = {"MemoryRecords": _RawBatches, "PartitionRecords": read, "FetchResult": _FetchResult}
+        self._proc_fetch_request = partial(_using(Fetcher._proc_fetch_request, **ours), self)
+        by_id = partial(FetchById, consumer.topic_ids)
+        self._plan = _using(Fetcher._get_actions_per_node, FetchRequest=by_id)
 
-class _ForgivingBytes(bytearray):
-    def __getitem__(self, index: Any) -> Any:
-        part = super().__getitem__(index)
-        return _ForgivingBytes(part) if isinstance(index, slice) else part
+    fetched_records = _using(Fetcher.fetched_records, FetchResult=_FetchResult)
 
-    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
-        return super().decode(encoding, errors)
+    def _has_room(self) -> bool:
+        held = (getattr(result, "_partition_records", None) for result in self._records.values())
+        sizes = [fetched.size for fetched in held if fetched]
+        return sum(sizes) - max(sizes, default=0) < MAX_FETCHED_BYTES
 
-
-class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
-    """Says where an unreadable record is."""
-
-    def _unpack_records(self) -> Iterator[Any]:
-        try:
-            yield from super()._unpack_records()
-        except Exception as error:  # each codec has errors of its own
-            topic, partition = self._tp
-            raise StreamError(
-                f"cannot read {topic} partition {partition} at offset {self.next_fetch_offset} "
-                f"({type(error).__name__}); to skip it, move the group's offset past it"
-            ) from None
+    def _get_actions_per_node(self, assignment: Any) -> Any:
+        # Smaller shares leave room for all, so that busy partitions cannot shut out the others.
+        share = MAX_FETCHED_BYTES // (len(assignment.tps) or 1)
+        self._max_partition_fetch_bytes = min(max(share, 2**18), self._fetch_max_bytes)
+        fetches, *rest = self._plan(self, assignment)
+        return fetches if self._has_room() else [], *rest
 
 
-class _Fetcher(fetcher.Fetcher):  # type: ignore[misc]
-    _proc_fetch_request = _using(
-        fetcher.Fetcher._proc_fetch_request,
-        MemoryRecords=_Batches,
-        PartitionRecords=_PartitionRecords,
+class _Coordinator(GroupCoordinator):  # type: ignore[misc]
+    """Reads only offsets that are stable, and that were not committed for a deleted topic."""
+
+    def __init__(self, consumer: "Consumer", *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._is_outdated = consumer.is_outdated
+
+    _fetch_offsets = _using(
+        GroupCoordinator._do_fetch_commit_offsets, OffsetFetchRequest=StableOffsetFetch
     )
+
+    async def _do_fetch_commit_offsets(self, partitions: Any) -> Any:
+        found = await self._fetch_offsets(partitions)
+        return {at: it for at, it in found.items() if not self._is_outdated(at.topic, it.metadata)}
+
+    async def _send_req(self, request: Any) -> Any:
+        response = await super()._send_req(request)
+        if isinstance(request, StableOffsetFetch):
+            self._check_offsets(response)
+        return response
+
+    def _check_offsets(self, response: Any) -> None:
+        # aiokafka overlooks an error for the whole group, and so finds no offsets and starts over.
+        error = errors.for_code(getattr(response, "error_code", 0))
+        if error in (errors.NotCoordinatorError, errors.CoordinatorNotAvailableError):
+            self.coordinator_dead()
+        codes = {each[-1] for _, partitions in response.topics for each in partitions}
+        if UNSTABLE_OFFSET_COMMIT in codes or error is errors.CoordinatorLoadInProgressError:
+            raise errors.CoordinatorNotAvailableError  # which aiokafka waits out
+        if error is not errors.NoError:
+            raise error(self.group_id)
+        for _, partitions in response.topics:  # less the leader epoch of newer versions
+            partitions[:] = [(*each[:2], *each[-2:]) for each in partitions]
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
-    start = _using(AIOKafkaConsumer.start, Fetcher=_Fetcher)
+    """Gives `Record`s, in bounded memory, taking its partitions in turn.
+
+    With `topic_ids` it reads those very topics of `cluster_id`, and none made later under their
+    names. Values over `max_value_bytes` are cut short.
+    """
+
+    def __init__(
+        self, max_value_bytes: int, cluster_id: str, topic_ids: Mapping[str, UUID], **options: Any
+    ) -> None:
+        _using(AIOKafkaConsumer.__init__, AIOKafkaClient=Client)(self, **options)
+        self.client: Client = self._client
+        self.budget = Budget(max_value_bytes)
+        self.topic_ids, self._cluster_id = topic_ids, cluster_id
+
+    @property
+    def progressed_at(self) -> float:
+        """When anything was last read, or a slow request last moved."""
+        return max(self.client.progressed_at, self.budget.used_at)
+
+    async def start(self) -> None:
+        ours = {"Fetcher": partial(_Fetcher, self), "GroupCoordinator": partial(_Coordinator, self)}
+        await _using(AIOKafkaConsumer.start, **ours)(self)
+
+    async def getmany(self, *partitions: Any, **options: Any) -> dict[TopicPartition, list[Record]]:
+        self.budget.left_in_poll = POLL_BYTES
+        taken: dict[TopicPartition, list[Record]] = await super().getmany(*partitions, **options)
+        for source in taken.keys() & self._fetcher._records.keys():
+            self._fetcher._records.move_to_end(source)
+        return taken
+
+    async def getone(self, *partitions: TopicPartition) -> Record:
+        while True:
+            taken = await self.getmany(*partitions, timeout_ms=100, max_records=1)
+            for (record,) in taken.values():
+                return record
+
+    def pause(self, *partitions: TopicPartition) -> None:
+        """What was fetched for them is dropped, to make room for the others."""
+        super().pause(*partitions)
+        for source in partitions:
+            self._fetcher._records.pop(source, None)
+
+    def check_errors(self) -> None:
+        """Raises what has gone wrong in the group, as `getmany` would."""
+        self._coordinator.check_errors()
+
+    def rejoin(self) -> None:
+        """Looks at the topics afresh, and asks the group for a new assignment."""
+        updated = self.client.force_metadata_update()
+        updated.add_done_callback(lambda _: self._coordinator.request_rejoin())
+
+    def to_commit(self, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, Any]:
+        """`offsets`, each with its topic's id as metadata.
+
+        Kafka commits by name, so a commit can land on a topic made since the records were read.
+        """
+        return {at: (offset, self._label(at.topic)) for at, offset in offsets.items()}
+
+    def is_outdated(self, topic: str, metadata: str | None) -> bool:
+        """An offset that was mirrored from another cluster, or set by hand, is taken on trust."""
+        label, metadata = self._label(topic), metadata or ""
+        return bool(label) and metadata.startswith(f"{self._cluster_id}/") and metadata != label
+
+    def _label(self, topic: str) -> str:
+        return f"{self._cluster_id}/{self.topic_ids[topic]}" if topic in self.topic_ids else ""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from rerank_worker.config.kafka import Kafka
 from rerank_worker.kafka.client.cluster import connect
-from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Destination, Outbox, new_producer
+from rerank_worker.kafka.client.destination import Destination
+from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Outbox, new_producer
 from rerank_worker.kafka.client.topics import require_topics
 
 _FLUSH_BYTES = 4 * 2**20
@@ -42,8 +43,8 @@ async def publish(
         else:
             too_large.append(place)
         if outbox.size > _FLUSH_BYTES or is_paused():
-            await asyncio.wait_for(outbox.deliver(producer), DELIVERY_TIMEOUT_S)
+            await outbox.deliver(producer)
             outbox = Outbox()
-    await asyncio.wait_for(outbox.deliver(producer), DELIVERY_TIMEOUT_S)
+    await outbox.deliver(producer)
     await producer.stop()
     return sent, too_large

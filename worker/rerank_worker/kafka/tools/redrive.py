@@ -4,14 +4,19 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.codec import zstd_encode
 
 from rerank_worker.config.kafka import Kafka, Topics
 from rerank_worker.kafka.client.consumer import new_consumer, read_before, standalone_consumer
-from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Destination, Outbox, new_producer
+from rerank_worker.kafka.client.destination import Destination
+from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Outbox, new_producer
+from rerank_worker.kafka.client.patches import Producer
+from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.client.topics import inspect_topics
 from rerank_worker.kafka.worker.dead_letters import TRUNCATED, Source, original_headers, source_of
+
+_TRANSACTION_BYTES = 2**20  # small letters can stand for large originals
 
 
 @dataclass
@@ -22,6 +27,7 @@ class Redrive:
     topics: Topics
     report: Callable[[str], None]
     dry_run: bool = False
+    max_event_bytes: int = 0
     sent: int = 0
     left: int = 0
     # Under at_least_once, one record can have two dead letters.
@@ -42,7 +48,7 @@ class Redrive:
             await asyncio.wait_for(producer.start(), DELIVERY_TIMEOUT_S)
         dead_letters = [self.topics.dead_letters]
         async with standalone_consumer(
-            self.kafka, dead_letters, group_id=self._group_id
+            self.kafka, dead_letters, group_id=self._group_id, max_event_bytes=self.max_event_bytes
         ) as consumer:
             ends = await consumer.end_offsets(list(consumer.assignment()))
             for partition, end in sorted(ends.items()):
@@ -51,19 +57,19 @@ class Redrive:
         await producer.stop()
 
     async def _move(
-        self, letters: list[ConsumerRecord], partition: TopicPartition, producer: AIOKafkaProducer
+        self, letters: list[Record], partition: TopicPartition, producer: Producer
     ) -> None:
         outbox = Outbox()
         for letter in letters:
             if problem := await self._add(letter, outbox):
                 self.left += 1
                 self.report(f"partition {letter.partition} offset {letter.offset}: {problem}")
-        if self.dry_run:
-            return
-        async with asyncio.timeout(DELIVERY_TIMEOUT_S):
-            await outbox.commit(producer, {partition: letters[-1].offset + 1}, self._group_id)
+            if letter is letters[-1] or outbox.size > _TRANSACTION_BYTES:
+                if not self.dry_run:
+                    await outbox.commit(producer, {partition: letter.offset + 1}, self._group_id)
+                outbox = Outbox()
 
-    async def _add(self, letter: ConsumerRecord, outbox: Outbox) -> str | None:
+    async def _add(self, letter: Record, outbox: Outbox) -> str | None:
         """Put the letter's original record in the outbox, or say why not."""
         source = source_of(letter)
         if source is None:
@@ -73,8 +79,12 @@ class Redrive:
             return "it did not come from topics.input"
         if source in self._seen:
             return None
-        record = await self._refetch(source) if TRUNCATED in dict(letter.headers) else letter
-        if record is None:
+        is_cut = letter.excess or TRUNCATED in dict(letter.headers)
+        record = await self._refetch(source) if is_cut else letter
+        if record and record.excess:
+            return f"it would be rejected again: {record.excess}"
+        # On a topic that was made again, the offset may hold some other record.
+        if record is None or not (record.value or b"").startswith(letter.value or b""):
             return "it was cut short, and the original is no longer on its topic"
         row = record.key, record.value, original_headers(record)
         # It may have fitted the first time only because it was compressed.
@@ -86,9 +96,9 @@ class Redrive:
         self.sent += 1
         return None
 
-    async def _refetch(self, source: Source) -> ConsumerRecord | None:
+    async def _refetch(self, source: Source) -> Record | None:
         partition = TopicPartition(source.topic, source.partition)
-        async with new_consumer(self.kafka) as consumer:
+        async with new_consumer(self.kafka, max_event_bytes=self.max_event_bytes) as consumer:
             consumer.assign([partition])
             if source.offset >= (await consumer.end_offsets([partition]))[partition]:
                 return None

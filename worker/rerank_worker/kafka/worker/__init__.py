@@ -1,6 +1,6 @@
 """The running worker. Start reading at `session`.
 
 The `supervisor` runs one session after another. A session takes records from the `reader`, has
-the handler rerank them, lets the `router` address the outputs, and has a `delivery` send them and
-commit. The `watchdog` ends a session that is stuck.
+them reranked in `serving`, lets the `router` address the outputs, and has a `delivery` send them
+and commit. The `watchdog` ends a session that is stuck, or whose topics have changed.
 """

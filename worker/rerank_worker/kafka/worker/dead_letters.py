@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from aiokafka import ConsumerRecord
-
-from rerank_worker.kafka.client.outbox import Headers, record_size
+from rerank_worker.kafka.client.outbox import record_size
+from rerank_worker.kafka.client.records import Headers, Record
 
 CODE = "rerank.error.code"
 MESSAGE = "rerank.error.message"
@@ -22,16 +21,16 @@ class Source(NamedTuple):
 
 
 def dead_letter(
-    record: ConsumerRecord, code: str, message: str, limit: int
+    record: Record, code: str, message: str, limit: int
 ) -> tuple[bytes | None, bytes | None, Headers]:
-    """The key, value and headers to send, cut to `limit` bytes if they must be."""
+    """The key, value and headers to send, cut to `limit` bytes, and marked if not whole."""
     facts = (code, message[:MAX_MESSAGE_CHARS], record.topic, record.partition, record.offset)
     ours: Headers = [
         (name, str(fact).encode(errors="replace"))
         for name, fact in zip((CODE, MESSAGE, *SOURCE), facts, strict=True)
     ]
     key, headers = record.key, original_headers(record) + ours
-    if record_size(key, record.value, headers) <= limit:
+    if not record.excess and record_size(key, record.value, headers) <= limit:
         return key, record.value, headers
     mark: Headers = [(TRUNCATED, b"true")]
     if record_size(key, b"", headers + mark) > limit:
@@ -40,11 +39,11 @@ def dead_letter(
     return key, record.value and record.value[: max(room, 0)], headers + mark
 
 
-def original_headers(record: ConsumerRecord) -> Headers:
+def original_headers(record: Record) -> Headers:
     return [header for header in record.headers if header[0] not in _OURS]
 
 
-def source_of(letter: ConsumerRecord) -> Source | None:
+def source_of(letter: Record) -> Source | None:
     headers = dict(letter.headers)
     topic, partition, offset = (headers.get(name) or b"" for name in SOURCE)
     if not (topic and partition.isdigit() and offset.isdigit()):

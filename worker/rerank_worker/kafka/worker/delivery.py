@@ -3,19 +3,23 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import structlog
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka import TopicPartition, errors
 
 from rerank_worker.config.kafka import Kafka
 from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Outbox, new_producer
-from rerank_worker.observability.metrics import Metrics
+from rerank_worker.kafka.client.patches import Consumer, Producer
+from rerank_worker.kafka.client.timeouts import stall_timeout
 
 COMMIT_INTERVAL_S = 0.5
+
+# Called with the metric events of what was acknowledged, and the seconds that it took.
+OnSent = Callable[[list[dict[str, Any]], float], None]
 
 log = structlog.get_logger()
 
@@ -26,7 +30,7 @@ class Outputs:
 
     outbox: Outbox = field(default_factory=Outbox)
     events: list[dict[str, Any]] = field(default_factory=list)
-    offsets: dict[tuple[str, int], int] = field(default_factory=dict)
+    offsets: dict[TopicPartition, int] = field(default_factory=dict)
 
 
 class Delivery(ABC):
@@ -35,12 +39,10 @@ class Delivery(ABC):
     # While more input waits, outputs gather for this long. With none waiting they go at once.
     LINGER_S: ClassVar[float]
 
-    def __init__(
-        self, producer: AIOKafkaProducer, consumer: AIOKafkaConsumer, metrics: Metrics
-    ) -> None:
+    def __init__(self, producer: Producer, consumer: Consumer, on_sent: OnSent) -> None:
         self._producer = producer
         self._consumer = consumer
-        self._metrics = metrics
+        self._on_sent = on_sent
         self.pending = Outputs()
         self.in_flight = Outputs()
         self.flushed_at = time.monotonic()
@@ -50,6 +52,13 @@ class Delivery(ABC):
     @property
     def size(self) -> int:
         return self.pending.outbox.size + self.in_flight.outbox.size
+
+    @property
+    def stalled_s(self) -> float:
+        """How long what is in flight has made no progress."""
+        outbox = self.in_flight.outbox
+        moved_at = max(outbox.waiting_since, float(self._producer.client.progressed_at))
+        return time.monotonic() - moved_at if outbox.waiting_for else 0
 
     def flush(self) -> None:
         if self.pending.offsets:
@@ -61,7 +70,7 @@ class Delivery(ABC):
         self._due.set()
 
     async def run(self) -> None:
-        async with asyncio.timeout(DELIVERY_TIMEOUT_S):
+        async with stall_timeout(DELIVERY_TIMEOUT_S, lambda: self._producer.client.progressed_at):
             await self._open()
         while self.pending.offsets or not self._closing:
             if not self._closing:
@@ -74,9 +83,8 @@ class Delivery(ABC):
     async def _flush(self) -> None:
         self.in_flight, self.pending = self.pending, Outputs()
         self.flushed_at = time.monotonic()
-        async with asyncio.timeout(DELIVERY_TIMEOUT_S):
-            await self._publish(self.in_flight)
-        self._metrics.delivered(self.in_flight.events, time.monotonic() - self.flushed_at)
+        await self._publish(self.in_flight)
+        self._on_sent(self.in_flight.events, time.monotonic() - self.flushed_at)
         self.in_flight = Outputs()
 
     async def _open(self) -> None:
@@ -91,10 +99,10 @@ class AtLeastOnce(Delivery):
 
     LINGER_S = 0.04
 
-    def __init__(self, kafka: Kafka, consumer: AIOKafkaConsumer, metrics: Metrics) -> None:
-        super().__init__(new_producer(kafka), consumer, metrics)
-        self._acknowledged: dict[tuple[str, int], int] = {}
-        self._committed: dict[tuple[str, int], int] = {}
+    def __init__(self, kafka: Kafka, consumer: Consumer, on_sent: OnSent) -> None:
+        super().__init__(new_producer(kafka), consumer, on_sent)
+        self._acknowledged: dict[TopicPartition, int] = {}
+        self._committed: dict[TopicPartition, int] = {}
 
     async def run(self) -> None:
         try:
@@ -123,7 +131,7 @@ class AtLeastOnce(Delivery):
             return
         try:
             async with asyncio.timeout(timeout_s):
-                await self._consumer.commit(_by_partition(offsets))
+                await self._consumer.commit(self._consumer.to_commit(offsets))
             self._committed = offsets
         except errors.CommitFailedError:
             log.warning("the group moved on before a commit, so some records may be served twice")
@@ -139,10 +147,10 @@ class ExactlyOnce(Delivery):
     LINGER_S = 0.25
 
     def __init__(
-        self, kafka: Kafka, consumer: AIOKafkaConsumer, metrics: Metrics, source: TopicPartition
+        self, kafka: Kafka, consumer: Consumer, on_sent: OnSent, source: TopicPartition
     ) -> None:
         name = f"{kafka.group_id}-{source.topic}-{source.partition}"
-        super().__init__(new_producer(kafka, transactional_id=name), consumer, metrics)
+        super().__init__(new_producer(kafka, transactional_id=name), consumer, on_sent)
         self._group_id = kafka.group_id
         self._source = source
         consumer.pause(source)
@@ -155,19 +163,16 @@ class ExactlyOnce(Delivery):
         self._consumer.resume(self._source)
 
     async def _publish(self, outputs: Outputs) -> None:
-        await outputs.outbox.commit(self._producer, _by_partition(outputs.offsets), self._group_id)
-
-
-def _by_partition(offsets: dict[tuple[str, int], int]) -> dict[TopicPartition, int]:
-    return {TopicPartition(*source): offset for source, offset in offsets.items()}
+        offsets = self._consumer.to_commit(outputs.offsets)
+        await outputs.outbox.commit(self._producer, offsets, self._group_id)
 
 
 def deliveries_for(
     partitions: Collection[TopicPartition],
     kafka: Kafka,
-    consumer: AIOKafkaConsumer,
-    metrics: Metrics,
-) -> dict[tuple[str, int], Delivery]:
+    consumer: Consumer,
+    on_sent: OnSent,
+) -> dict[TopicPartition, Delivery]:
     if kafka.guarantee == "exactly_once":
-        return {source: ExactlyOnce(kafka, consumer, metrics, source) for source in partitions}
-    return dict.fromkeys(partitions, AtLeastOnce(kafka, consumer, metrics)) if partitions else {}
+        return {source: ExactlyOnce(kafka, consumer, on_sent, source) for source in partitions}
+    return dict.fromkeys(partitions, AtLeastOnce(kafka, consumer, on_sent)) if partitions else {}

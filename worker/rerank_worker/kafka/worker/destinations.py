@@ -3,11 +3,11 @@
 import time
 from fnmatch import fnmatchcase
 
-from aiokafka import ConsumerRecord
-
 from rerank_worker.config.kafka import TOPIC_NAME, Topics
 from rerank_worker.kafka.client.cluster import Cluster, Topic
-from rerank_worker.kafka.client.outbox import TOO_LARGE, Destination, Refused
+from rerank_worker.kafka.client.destination import Destination
+from rerank_worker.kafka.client.outbox import TOO_LARGE, Refused
+from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.client.topics import verify_topics
 
 REPLY_TOPIC = "kafka_replyTopic"
@@ -45,6 +45,7 @@ class Destinations:
         destination = self.known.setdefault(topic.name, Destination(topic))
         if destination.topic != topic:
             destination.update(topic)
+        destination.topic = topic  # which partitions are offline is no reason to forget limits
 
     def learn(self, refusal: Refused) -> bool:
         """Avoid what a topic refused. False if nothing can be done about it."""
@@ -64,12 +65,12 @@ class Destinations:
         self.known.pop(name, None)
         self._unusable[name] = (time.monotonic() + seconds, why)
 
-    async def reply_address(self, record: ConsumerRecord, cluster: Cluster) -> ReplyAddress | None:
+    async def reply_address(self, record: Record, cluster: Cluster) -> ReplyAddress | None:
         """None for a record that asks for no reply."""
         headers = dict(record.headers)
-        if not headers.get(REPLY_TOPIC):
+        if not (reply_topic := headers.get(REPLY_TOPIC)):
             return None
-        name = headers[REPLY_TOPIC].decode(errors="replace")
+        name = reply_topic.decode(errors="replace")
         is_known = name in self.known and name not in self._reserved
         if not is_known and (problem := await self._look_up(name, cluster)):
             return f"{REPLY_TOPIC}: {problem}"

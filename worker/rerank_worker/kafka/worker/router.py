@@ -4,11 +4,12 @@ import traceback
 from typing import Any
 
 import structlog
-from aiokafka import ConsumerRecord
 
 from rerank_worker.config.kafka import Topics
+from rerank_worker.kafka.client.destination import Destination
 from rerank_worker.kafka.client.errors import StreamError
-from rerank_worker.kafka.client.outbox import Destination, Outbox
+from rerank_worker.kafka.client.outbox import Outbox
+from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.worker.dead_letters import MAX_MESSAGE_CHARS, dead_letter
 from rerank_worker.kafka.worker.destinations import Destinations, ReplyAddress
 from rerank_worker.service.outcome import Outcome, rejected
@@ -25,7 +26,7 @@ class Router:
 
     def route(
         self,
-        record: ConsumerRecord,
+        record: Record,
         outcome: Outcome,
         reply: ReplyAddress | None,
         age_ms: int | None,
@@ -48,7 +49,7 @@ class Router:
         return metric
 
     def _list(
-        self, record: ConsumerRecord, outcome: Outcome, reply: ReplyAddress | None, outbox: Outbox
+        self, record: Record, outcome: Outcome, reply: ReplyAddress | None, outbox: Outbox
     ) -> tuple[str, str] | None:
         """Send the list, or give the error code and message for why it cannot go."""
         if reply is None:
@@ -67,14 +68,14 @@ class Router:
             return None
         return "too_large", f"the list is over the {destination.record_limit} bytes of {topic.name}"
 
-    def _dead_letter(self, record: ConsumerRecord, error: dict[str, str], outbox: Outbox) -> None:
+    def _dead_letter(self, record: Record, error: dict[str, str], outbox: Outbox) -> None:
         destination = self._known[self._topics.dead_letters]
         partition = destination.partition_for(record.key, record.partition)
         letter = dead_letter(record, error["code"], error["message"], destination.record_limit)
         if not outbox.add(destination, partition, *letter):
             raise _too_small(destination)
 
-    def _metric_event(self, record: ConsumerRecord, metric: dict[str, Any], outbox: Outbox) -> None:
+    def _metric_event(self, record: Record, metric: dict[str, Any], outbox: Outbox) -> None:
         destination = self._known[self._topics.metrics]
         partition = destination.partition_for(None, record.partition)
         if outbox.add(destination, partition, None, self._output.metric_event(metric), []):

@@ -1,31 +1,30 @@
 """One spell in the consumer group: read, rerank, route, until told to stop or something fails."""
 
 import asyncio
-import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from concurrent.futures import Executor
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
 
 import structlog
-from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRebalanceListener, TopicPartition
 
 from rerank_worker.config import Settings
+from rerank_worker.errors import Unavailable
 from rerank_worker.kafka.client.cluster import Cluster
+from rerank_worker.kafka.worker.backpressure import SendWindow
 from rerank_worker.kafka.worker.delivery import Delivery, deliveries_for
 from rerank_worker.kafka.worker.destinations import Destinations
-from rerank_worker.kafka.worker.reader import Reader
+from rerank_worker.kafka.worker.reader import PartitionQueue, Reader
 from rerank_worker.kafka.worker.router import Router
+from rerank_worker.kafka.worker.serving import TURN_S, Server
 from rerank_worker.kafka.worker.watchdog import Watchdog
 from rerank_worker.observability.health import Health
 from rerank_worker.observability.metrics import Metrics
 from rerank_worker.service.handler import Handler
-from rerank_worker.service.outcome import Outcome
 
-# Heartbeats, fetches and sends share the event loop, and get a turn after each slice of work.
-SLICE_S = 0.002
-BATCH_EVENTS, BATCH_BYTES = 64, 2**18
-MAX_UNSENT_BYTES = 16 * 2**20
+_PAUSE_S = 0.002
 DRAIN_TIMEOUT_S = 20
 _LEAVE_TIMEOUT_S = 2
 
@@ -41,18 +40,22 @@ class Worker:
     destinations: Destinations
     metrics: Metrics
     health: Health
+    thread: Executor  # for slow records, one at a time
+    window: SendWindow = field(default_factory=SendWindow)
 
 
 class Session(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, worker: Worker, cluster: Cluster) -> None:
         self._worker = worker
         self._cluster = cluster
-        self._reader = Reader(worker.settings.kafka)
-        self._router = Router(worker.settings.topics, worker.destinations, worker.handler.output)
-        self._watchdog = Watchdog(cluster, worker.destinations, self._reader, worker.health)
-        self._max_age_ms = worker.settings.input.max_age_ms or math.inf
+        topics, destinations = worker.settings.topics, worker.destinations
+        inputs = [destinations.known[name].topic for name in topics.inputs]
+        self._reader = Reader(worker.settings, inputs)
+        self._server = Server(worker.handler, worker.thread, on_delay=self._flush_all)
+        self._router = Router(topics, destinations, worker.handler.output)
+        self._watchdog = Watchdog(cluster, topics, destinations, self._reader, worker.health)
         self._tasks = asyncio.TaskGroup()
-        self._deliveries: dict[tuple[str, int], Delivery] = {}
+        self._deliveries: dict[TopicPartition, Delivery] = {}
         self._running: dict[Delivery, asyncio.Task[None]] = {}
         self._positions: dict[TopicPartition, int] = {}
         self._leaving = False
@@ -76,65 +79,65 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.wait([asyncio.create_task(consumer.stop())], timeout=_LEAVE_TIMEOUT_S)
 
     async def _serve(self) -> None:
-        reader = self._reader
+        reader, worker = self._reader, self._worker
         await reader.consumer.start()
-        reader.consumer.subscribe(self._worker.settings.topics.inputs, listener=self)
+        reader.consumer.subscribe(worker.settings.topics.inputs, listener=self)
         review_at = 0.0
         while True:
             await reader.fill()
-            await self._serve_slice()
-            await self._send_what_is_due()
-            now = self._worker.health.progressed_at = time.monotonic()
+            began = time.monotonic()
+            if queue := self._next_turn():
+                await self._serve_turn(queue)
+            if self._next_turn():
+                self._flush_what_has_lingered()
+                # A fetch takes many turns of the loop, which must not each wait for a long turn.
+                await asyncio.sleep(_PAUSE_S if time.monotonic() - began > 2 * TURN_S else 0)
+            else:
+                self._flush_all()
+                if not reader.is_empty:  # held up, by the window or by a retry
+                    await asyncio.sleep(_PAUSE_S)
+            now = worker.health.progressed_at = time.monotonic()
             if now > review_at:
                 review_at = now + 1
                 await self._review_progress()
 
-    async def _serve_slice(self) -> None:
-        handler, route, deliveries = self._worker.handler, self._router.route, self._deliveries
-        records = self._reader.take(BATCH_EVENTS, BATCH_BYTES)
-        now = time.time()
-        for record in records:
-            value, headers, age_ms = record.value, record.headers, _age_ms(record, now)
-            if (age_ms or 0) > self._max_age_ms:
-                outcome = handler.skip(value, headers, "older than input.max_age_ms")
-            elif handler.may_block(value, headers):
-                outcome = await self._on_thread(partial(handler.handle, value, headers))
-            elif isinstance(prepared := handler.prepare(value, headers), Outcome):
-                outcome = prepared
-            elif prepared.is_slow:
-                outcome = await self._on_thread(partial(handler.finish, prepared))
-            else:
-                outcome = handler.finish(prepared)
-            reply = None
-            if record.headers:
-                reply = await self._worker.destinations.reply_address(record, self._cluster)
-            if self._deliveries is not deliveries:
-                return  # revoked meanwhile: the partitions' next owners serve these records
-            source = record.topic, record.partition
-            pending = deliveries[source].pending
-            pending.events.append(route(record, outcome, reply, age_ms, pending.outbox))
-            pending.offsets[source] = record.offset + 1
+    def _next_turn(self) -> PartitionQueue | None:
+        has_room = self._worker.window.admits(sum(each.size for each in self._running))
+        return self._reader.next_turn() if has_room else None
 
-    async def _on_thread(self, handle: Callable[[], Outcome]) -> Outcome:
-        # If it takes long, the lists that are ready do not wait for it.
-        timer = asyncio.get_running_loop().call_later(10 * SLICE_S, self._flush_all)
+    async def _serve_turn(self, queue: PartitionQueue) -> None:
+        worker, deliveries = self._worker, self._deliveries
+        began, was_blocked = time.monotonic(), queue.blocked_by
         try:
-            return await asyncio.to_thread(handle)
-        finally:
-            timer.cancel()
+            async with aclosing(self._server.serve_turn(queue.records)) as outcomes:
+                async for record, outcome, age_ms in outcomes:
+                    reply = None
+                    if record.headers:
+                        reply = await worker.destinations.reply_address(record, self._cluster)
+                    if self._deliveries is not deliveries:
+                        return  # revoked meanwhile: the partition's next owner serves the record
+                    pending = deliveries[queue.source].pending
+                    metric = self._router.route(record, outcome, reply, age_ms, pending.outbox)
+                    pending.events.append(metric)
+                    pending.offsets[queue.source] = record.offset + 1
+                    self._reader.served(queue)
+        except Unavailable as error:
+            queue.retry_later(str(error))
+            where = queue.source._asdict() | {"offset": queue.records[0].offset}
+            log.warning("waiting to serve a record", reason=str(error), **where)
+        queue.busy_s += time.monotonic() - began
+        if was_blocked or queue.blocked_by:
+            worker.health.record_problem = self._reader.blocked_by
 
-    async def _send_what_is_due(self) -> None:
-        if self._reader.queue:
-            now = time.monotonic()
-            for delivery in self._running:
-                if now - delivery.flushed_at > delivery.LINGER_S:
-                    delivery.flush()
-            await asyncio.sleep(0)
-        else:
-            self._flush_all()
-        while sum(delivery.size for delivery in self._running) > MAX_UNSENT_BYTES:
-            self._flush_all()
-            await asyncio.sleep(SLICE_S)
+    def _sent(self, events: list[dict[str, Any]], seconds: float) -> None:
+        self._worker.window.delivery_took(seconds)
+        self._worker.metrics.delivered(events, seconds)
+
+    def _flush_what_has_lingered(self) -> None:
+        now = time.monotonic()
+        for delivery in self._running:
+            if now - delivery.flushed_at > delivery.LINGER_S:
+                delivery.flush()
 
     def _flush_all(self) -> None:
         for delivery in self._running:
@@ -156,9 +159,7 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
             return
         worker, consumer = self._worker, self._reader.consumer
         try:
-            self._deliveries = deliveries_for(
-                assigned, worker.settings.kafka, consumer, worker.metrics
-            )
+            self._deliveries = deliveries_for(assigned, worker.settings.kafka, consumer, self._sent)
         except Exception as error:  # aiokafka would swallow it
             self._tasks.create_task(_fail(error))
             return
@@ -175,17 +176,13 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _release_partitions(self) -> None:
         """Drop the records not yet begun; send and commit the rest."""
         self._reader.clear()
+        self._worker.health.record_problem = None
         self._deliveries, self._positions, self._worker.metrics.lag = {}, {}, {}
         for delivery in self._running:
             delivery.close()
         if self._running:
             await asyncio.wait(self._running.values())
         self._running.clear()
-
-
-def _age_ms(record: ConsumerRecord, now: float) -> int | None:
-    timestamp: int | None = record.timestamp
-    return None if timestamp is None else max(int(now * 1000) - timestamp, 0)
 
 
 async def _fail(error: Exception) -> None:

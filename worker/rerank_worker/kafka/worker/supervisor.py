@@ -1,10 +1,10 @@
 """The worker's life: check, warm up, then one session after another until told to stop."""
 
-import ctypes
 import gc
-import platform
+import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import structlog
 
@@ -17,6 +17,7 @@ from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Refused
 from rerank_worker.kafka.client.topics import dead_letter_shortfall, inspect_topics
 from rerank_worker.kafka.worker.catalog_follower import follow_catalog
 from rerank_worker.kafka.worker.destinations import Destinations
+from rerank_worker.kafka.worker.process import raise_open_file_limit, tune_memory
 from rerank_worker.kafka.worker.reader import rebalance_timeout_ms
 from rerank_worker.kafka.worker.session import Session, Worker
 from rerank_worker.observability.health import Health, serving_http
@@ -30,7 +31,6 @@ MAX_ATTEMPTS = 6
 FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.2, 5
 # A session that lasted this long worked, so its failure is a new one.
 _SETTLED_S = 10
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 log = structlog.get_logger()
 
@@ -52,19 +52,23 @@ def run_worker(settings: Settings) -> None:
         if catalog := handler.catalog:
             load_file(catalog, settings, log)
             if settings.catalog.topic:
-                follower = metrics.follower = follow_catalog(catalog, settings, log)
-            metrics.catalog = catalog
+                follower = metrics.follower = follow_catalog(handler, log)
+            metrics.catalog = lambda: handler.catalog
             log.info("catalog loaded", items=catalog.size)
         if follower:
             follower.on_failure(lambda: setattr(health, "stopping", True))
-        _tune_memory()
+        tune_memory()
+        raise_open_file_limit()
         on_stop_signals(lambda: setattr(health, "stopping", True))
         destinations = Destinations(settings.topics, reserved=settings.catalog.topic)
-        _run_sessions(Worker(settings, handler, destinations, metrics, health))
+        thread = ThreadPoolExecutor(1, "rerank-slow")
+        _run_sessions(Worker(settings, handler, destinations, metrics, health, thread))
     if follower:
         follower.stop()
         follower.check()
     log.info("stopped")
+    if not wait([thread.submit(int)], timeout=0.1).done:
+        os._exit(0)  # Python would wait for a record whose outcome is no longer wanted
 
 
 def _run_sessions(worker: Worker) -> None:
@@ -84,6 +88,7 @@ def _run_sessions(worker: Worker) -> None:
             if health.draining:
                 raise StreamError(f"stopped with records to be served again: {error}") from None
             worker.metrics.restarts.inc()
+            worker.window.restart()
             log.warning("starting again from the committed offsets", reason=str(error))
             if not learned:
                 health.sleep(backoff_s * random.uniform(0.75, 1.25))
@@ -96,16 +101,3 @@ async def _session(worker: Worker) -> None:
         await worker.destinations.refresh(cluster)
         worker.health.connected = True
         await Session(worker, cluster).run()
-
-
-def _tune_memory() -> None:
-    # A parsed event is thousands of containers that die together, and none is in a cycle.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
-    # glibc would give each fetch's buffers back to the kernel, and fault them in for the next.
-    # Keeping them serves 8% more small lists a second, and 59% more with embeddings.
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)

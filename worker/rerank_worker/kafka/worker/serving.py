@@ -1,0 +1,88 @@
+"""Calling the handler from an event loop, which heartbeats, fetches and sends must share."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import Executor
+from itertools import islice
+from typing import Any, TypeVar
+
+from rerank_worker.errors import Unavailable
+from rerank_worker.kafka.client.records import Record
+from rerank_worker.service.handler import Handler, Prepared
+from rerank_worker.service.outcome import Outcome, rejected
+
+T = TypeVar("T")
+
+# A partition's turn ends after this many records, or once it has taken this long.
+TURN_RECORDS, TURN_S = 64, 0.02
+_PREPARE_S = 0.003
+
+
+class Server:
+    """Slow records go to `thread`, and `on_delay` is called while one holds up the others."""
+
+    def __init__(self, handler: Handler, thread: Executor, on_delay: Callable[[], None]) -> None:
+        self._handler, self._thread, self._on_delay = handler, thread, on_delay
+        self._max_age_ms = handler.settings.input.max_age_ms or math.inf
+
+    async def serve_turn(
+        self, records: Sequence[Record]
+    ) -> AsyncGenerator[tuple[Record, Outcome, int | None], None]:
+        """The outcome and age of the first record or more. Raises `Unavailable` for the first."""
+        handler, first = self._handler, records[0]
+        deadline, now = time.monotonic() + TURN_S, time.time()
+        if handler.may_block(first.value, first.headers):
+            age_ms = _age_ms(first, now)
+            yield first, await self._on_thread(self._begin, first, age_ms, handler.handle), age_ms
+            return
+        for record, step, age_ms in self._prepare(records, now):
+            if isinstance(step, Outcome):
+                yield record, step, age_ms
+            elif step.is_slow:
+                yield record, await self._on_thread(handler.finish, step), age_ms
+            else:
+                yield record, handler.finish(step), age_ms
+            if time.monotonic() > deadline:
+                return
+
+    def _prepare(
+        self, records: Sequence[Record], now: float
+    ) -> list[tuple[Record, Prepared | Outcome, int | None]]:
+        """Checking several before ranking any keeps each step's code in the CPU's cache."""
+        handler, deadline = self._handler, time.monotonic() + _PREPARE_S
+        steps: list[tuple[Record, Prepared | Outcome, int | None]] = []
+        for record in islice(records, TURN_RECORDS):
+            if steps and (
+                time.monotonic() > deadline or handler.may_block(record.value, record.headers)
+            ):
+                break
+            age_ms = _age_ms(record, now)
+            try:
+                steps.append((record, self._begin(record, age_ms, handler.prepare), age_ms))
+            except Unavailable:
+                if not steps:
+                    raise
+                break
+        return steps
+
+    def _begin(self, record: Record, age_ms: int | None, step: Callable[..., T]) -> T | Outcome:
+        if record.excess:
+            return rejected("too_large", record.excess)
+        if (age_ms or 0) > self._max_age_ms:
+            return self._handler.skip(record.value, record.headers, "older than input.max_age_ms")
+        return step(record.value, record.headers)
+
+    async def _on_thread(self, function: Callable[..., Any], *arguments: object) -> Outcome:
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(TURN_S, self._on_delay)
+        try:
+            outcome: Outcome = await loop.run_in_executor(self._thread, function, *arguments)
+        finally:
+            timer.cancel()
+        return outcome
+
+
+def _age_ms(record: Record, now: float) -> int | None:
+    return None if record.timestamp is None else max(int(now * 1000) - record.timestamp, 0)
