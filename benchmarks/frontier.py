@@ -1,12 +1,12 @@
 """How much diversity rerank-worker and pyversity each buy for the same loss of nDCG.
 
-Both get the same scores and the same matrix of features, and plain NumPy judges their lists. A
-setting is chosen on half of the users and measured on the other half, over many such splits.
+Both get the same scores, features and values of `diversity`, and plain NumPy measures their lists.
+A sweep is chosen on half of the users and measured on the other half, over many such splits.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +17,7 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks import options
-from benchmarks.report import RESULTS, Report, verdict
+from benchmarks.report import RESULTS, Report, target_cells
 from rerank_schemas import CandidateList
 from rerank_worker.config import Settings
 from rerank_worker.config.profile import Profile
@@ -26,139 +26,139 @@ from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.pipeline.request import Request
 
 Array = NDArray[Any]
-Figures = dict[str, Array]  # for each setting, a row for each user: nDCG, then the METRICS
 
-METRICS = ("mean distance", "least distance", "coverage")
+TOP = 5
+METRICS = ("ranked_ild", f"top {TOP}")
 FLOORS = (0.98, 0.95)
 SHARED_STRATEGIES = ("mmr", "msd", "dpp", "ssd", "cover")
-# Finer at both ends, where pyversity's msd and dpp have their useful range.
-DIVERSITIES = (0.01, 0.02, 0.03, 0.04, 0.075, *(n / 20 for n in range(1, 20)), 0.98)
+NORMALIZATIONS = {"none": "raw", "minmax": "min-max", "rank": "rank"}
+# Evenly spaced in log odds, from 0.002 to 0.99: the libraries' useful ranges lie far apart.
+DIVERSITIES = [float(odds / (1 + odds)) for odds in np.geomspace(2.0**-9, 2.0**7, 25)]
+LEAST_KEPT = 0.88  # a sweep ends once it keeps less of the nDCG, well below every floor
 SPLITS = 1000
-AIM = 1.5
+MUST, AIM = 1.2, 2
 
 
 @dataclass(frozen=True)
-class Case:
+class User:
     event: CandidateList
-    relevance: Array
+    scores: dict[str, Array]  # by normalization
     vectors: Array
-    genres: Array
     grades: Array
     ideal_dcg: float
 
-    def judge(self, picks: Array) -> list[float]:
-        """An item with no features has no distance to any other."""
+    def measure(self, picks: Array) -> list[float]:
+        """nDCG, then the METRICS. An item with no features has no distance to any other."""
         vectors = self.vectors[picks][self.vectors[picks].any(axis=1)]
-        distances = 1 - (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
-        ndcg = _dcg(self.grades[picks]) / self.ideal_dcg
-        return [ndcg, distances.mean(), distances.min(), self.genres[picks].any(axis=0).sum()]
+        to_earlier = np.tril(1 - vectors @ vectors.T, -1).sum(axis=1)[1:]
+        earlier = np.arange(1, len(vectors))
+        ranked_ild = np.average(to_earlier / earlier, weights=1 / np.log2(earlier + 2))
+        top = to_earlier[: TOP - 1].sum() / earlier[: TOP - 1].sum()
+        return [_dcg(self.grades[picks]) / self.ideal_dcg, ranked_ild, top]
 
-    def sorted(self, picks: Array) -> Array:
-        return picks[np.argsort(-self.relevance[picks], kind="stable")]
+
+Ranker = Callable[[list[User], str, str, float], list[Array]]
 
 
-def load(events: Path, catalog: Path, features: str) -> Iterator[Case]:
+def load(events: Path, catalog: Path, features: str) -> Iterator[User]:
     items = [orjson.loads(line) for _, line in read_events(catalog)]
     embeddings = {item["id"]: item["embedding"] for item in items}
     names = sorted({name for item in items for name in item["categories"]})
     for _, line in read_events(events):
         event = orjson.loads(line)
         candidates, labels = event["candidates"], event["labels"]
-        genres = np.array([[name in each["categories"] for name in names] for each in candidates])
+        genres = [[name in each["categories"] for name in names] for each in candidates]
         rows = genres if features == "genres" else [embeddings[each["id"]] for each in candidates]
         vectors = np.array(rows, np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-30)
         for candidate, vector in zip(candidates, vectors.tolist(), strict=True):
             candidate["embedding"] = vector
-        scores = np.array([each["score"] for each in candidates])
-        yield Case(
+        raw = np.array([each["score"] for each in candidates])
+        ranks = np.unique(raw, return_inverse=True)[1]
+        yield User(
             CandidateList.model_validate(event),
-            (scores - scores.min()) / np.ptp(scores),
+            {"none": raw, "minmax": (raw - raw.min()) / np.ptp(raw), "rank": ranks / ranks.max()},
             vectors,
-            genres,
             np.array([labels.get(each["id"], 0) for each in candidates]),
             _dcg(np.array(sorted(labels.values(), reverse=True)[: event["k"]])),
         )
 
 
-def ours(cases: list[Case], features: str) -> Figures:
-    """In both orders. `novelty` reads genres, so it runs only where they are the features."""
-    strategies = (*SHARED_STRATEGIES, "novelty") if features == "genres" else SHARED_STRATEGIES
-    figures, settings = {}, Settings()
-    for strategy, diversity, order in product(strategies, DIVERSITIES, ("pick", "score")):
-        chosen = {"strategy": strategy, "diversity": diversity, "order": order}
-        plan = CompiledProfile(
-            "default", Profile.model_validate(chosen | {"similarity": {"embedding": 1}})
-        )
-        lists = [Request(case.event, plan, None, settings).run()[0].rows for case in cases]
-        figures[f"{strategy} {diversity:g} {order}"] = _judged(cases, lists)
-    return figures
+def ours(users: list[User], strategy: str, normalize: str, diversity: float) -> list[Array]:
+    chosen = {"strategy": strategy, "diversity": diversity, "normalize": normalize}
+    profile = Profile.model_validate(chosen | {"similarity": {"embedding": 1}})
+    compiled, settings = CompiledProfile("default", profile), Settings()
+    return [Request(user.event, compiled, None, settings).run()[0].rows for user in users]
 
 
-def theirs(cases: list[Case]) -> tuple[Figures, Figures]:
-    """pyversity's lists as it returns them, and sorted by score, which it has no option for."""
-    returned, resorted = {}, {}
-    for strategy, diversity in product(SHARED_STRATEGIES, DIVERSITIES):
-        lists = [
-            pyversity.diversify(
-                case.vectors, case.relevance, case.event.k, strategy=strategy, diversity=diversity
-            ).indices
-            for case in cases
-        ]
-        name = f"{strategy} {diversity:g}"
-        returned[name] = _judged(cases, lists)
-        resorted[f"{name} sorted"] = _judged(cases, list(map(Case.sorted, cases, lists)))
-    return returned, returned | resorted
+def theirs(users: list[User], strategy: str, normalize: str, diversity: float) -> list[Array]:
+    """pyversity has no option to normalise scores, so that is done for it."""
+    return [
+        pyversity.diversify(
+            user.vectors, user.scores[normalize], user.event.k, strategy, diversity
+        ).indices
+        for user in users
+    ]
 
 
-def score_order(cases: list[Case]) -> Array:
-    return _judged(cases, [c.sorted(np.arange(len(c.relevance)))[: c.event.k] for c in cases])
+def sweeps(users: list[User], rank: Ranker, normalize: str) -> Iterator[Array]:
+    """For each strategy: its steps × users × figures, from score order on."""
+    by_score = [np.argsort(-u.scores["none"], kind="stable")[: u.event.k] for u in users]
+    baseline = _measured(users, by_score)
+    for strategy in SHARED_STRATEGIES:
+        steps = [baseline]
+        for diversity in DIVERSITIES:
+            steps.append(_measured(users, rank(users, strategy, normalize, diversity)))
+            if steps[-1][:, 0].sum() < LEAST_KEPT * baseline[:, 0].sum():
+                break
+        yield np.array(steps)
 
 
-def held_out(figures: Figures, baseline: Array, metric: int, floor: float) -> tuple[Array, Array]:
-    """For each split, the gain and the nDCG kept on the users that had no say in the choice."""
-    table = np.array([baseline, *figures.values()])
-    choosing = np.random.default_rng(0).permuted(
-        np.tile(np.arange(len(baseline)) % 2, (SPLITS, 1)), axis=1
-    )
-
-    def ratios(users: Array, column: int) -> Array:
-        sums = users @ table[:, :, column].T
-        return np.asarray(sums / sums[:, :1].clip(min=1e-9))
-
-    merit = np.where(ratios(choosing, 0) >= floor, ratios(choosing, metric), -np.inf)
-    chosen = np.arange(SPLITS), merit.argmax(axis=1)
-    return ratios(1 - choosing, metric)[chosen] - 1, ratios(1 - choosing, 0)[chosen]
+def gains_at(floor: float, sweep: Array, included: Array) -> Array:
+    """For each split, the gain in each metric where the sweep's nDCG first falls to the floor."""
+    totals = np.einsum("xu,suf->xsf", included, sweep, optimize=True)
+    ratios, splits = totals / totals[:, :1], np.arange(len(included))
+    below = ratios[:, :, 0] < floor
+    step = below.argmax(axis=1).clip(min=1)
+    inside, outside = ratios[splits, step - 1], ratios[splits, step]
+    share = (inside[:, :1] - floor) / (inside[:, :1] - outside[:, :1]).clip(min=1e-12)
+    crossing = inside + share * (outside - inside)
+    return np.where(below.any(axis=1, keepdims=True), crossing, ratios[:, -1])[:, 1:] - 1
 
 
-def compare(report: Report, features: str, cases: list[Case]) -> None:
-    baseline = score_order(cases)
-    sides = ours(cases, features), *theirs(cases)
-    for (column, metric), floor in product(enumerate(METRICS, 1), FLOORS):
-        # Ratios to a figure that is nearly 0, as the least distance of genres is, say nothing.
-        level = baseline[:, column].mean()
-        show: Callable[[float], str] = "{:+.1%}".format if level > 0.05 else "{:+.3f}".format
-        scale = 1 if level > 0.05 else level
-        (gain, kept), (rival, rival_kept), (helped, _) = (
-            held_out(side, baseline, column, floor) for side in sides
-        )
-        low, high = np.quantile(gain - rival, (0.025, 0.975)) * scale
-        ratio = gain.mean() / rival.mean()
-        cells = {
-            "Gain in": f"{metric}, at {floor:.0%}",
-            "rerank-worker (nDCG kept)": f"{show(gain.mean() * scale)} ({kept.mean():.1%})",
-            "pyversity (nDCG kept)": f"{show(rival.mean() * scale)} ({rival_kept.mean():.1%})",
-            "Difference, 95% of splits": f"{show(low)} to {show(high)}",
-            "Ratio": f"**{ratio:.2f}×**",
-            "Must": f"no worse {verdict(high >= 0)}",
-            "Aim": f"{AIM}× {verdict(ratio >= AIM)}",
-            "pyversity, then sorted": show(helped.mean() * scale),
-        }
-        report.add(f"Frontier on {features}", cells)
+def held_out_gains(floor: float, tried: list[Array]) -> Array:
+    """For each split, the gains of the sweep that had the most `ranked_ild` on the other users."""
+    halves = np.tile(np.arange(tried[0].shape[1]) % 2.0, (SPLITS, 1))
+    choosing = np.random.default_rng(0).permuted(halves, axis=1)
+    chosen = np.argmax([gains_at(floor, sweep, choosing)[:, 0] for sweep in tried], axis=0)
+    gains = np.array([gains_at(floor, sweep, 1 - choosing) for sweep in tried])
+    return np.asarray(gains[chosen, np.arange(SPLITS)])
 
 
-def _judged(cases: list[Case], lists: list[Array]) -> Array:
-    return np.array(list(map(Case.judge, cases, lists)))
+def compare(report: Report, features: str, users: list[User]) -> None:
+    """On each form of the scores, and then with each library free to choose among them."""
+    forms = {
+        title: [list(sweeps(users, rank, normalize)) for rank in (ours, theirs)]
+        for normalize, title in NORMALIZATIONS.items()
+    }
+    forms["any"] = [list(chain(*side)) for side in zip(*forms.values(), strict=True)]
+    for floor, (form, sides) in product(FLOORS, forms.items()):
+        gains, rival_gains = (held_out_gains(floor, tried) for tried in sides)
+        for metric, gain, rival in zip(METRICS, gains.T, rival_gains.T, strict=True):
+            low, high = np.quantile(gain - rival, (0.025, 0.975))
+            ratio = gain.mean() / rival.mean()
+            cells = {
+                "Gain in": f"{metric}, at {floor:.0%}, on {form} scores",
+                "rerank-worker": f"{gain.mean():+.1%}",
+                "pyversity": f"{rival.mean():+.1%}",
+                "Difference, 95% of splits": f"{low:+.1%} to {high:+.1%}",
+                "Ratio": f"**{ratio:.2f}×**",
+            }
+            report.add(f"Frontier on {features}", cells | target_cells(ratio, MUST, AIM))
+
+
+def _measured(users: list[User], lists: list[Array]) -> Array:
+    return np.array(list(map(User.measure, users, lists)))
 
 
 def _dcg(grades: Array) -> float:
@@ -175,8 +175,8 @@ def main(
     """Compare the frontiers of relevance and diversity with pyversity's, on MovieLens."""
     report = Report(out, "frontier")
     for kind in options.choose(features, {name: name for name in ("embeddings", "genres")}):
-        cases = load(folder / "events.jsonl.gz", folder / "catalog.jsonl.gz", kind)
-        compare(report, kind, list(cases))
+        users = load(folder / "events.jsonl.gz", folder / "catalog.jsonl.gz", kind)
+        compare(report, kind, list(users))
     print(report.markdown())
 
 

@@ -85,9 +85,11 @@ class Tuned:
     def toml(self):
         return tomllib.loads((self.out / "recommended.toml").read_text("utf-8"))
 
-    def replayed(self):
-        """The lists and metric events that `file` gives under the recommendation."""
+    def replayed(self, toml=None):
+        """The lists and metric events that `file` gives under `toml`, or the recommendation."""
         metrics, config = self.out / "metrics.jsonl", self.out / "recommended.toml"
+        if toml:
+            (config := self.out / "other.toml").write_text(toml, "utf-8")
         result = command("file", self.events, "--config", config, "--metrics", metrics)
         assert result.exit_code == 0, result.exception
         return [list(map(json.loads, t.splitlines())) for t in (result.stdout, metrics.read_text())]

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rerank_worker.config.profile import Profile
+from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.tuning.bleu import phrases_of, self_bleu
 from tests.tuning import textbook
 from tests.tuning.support import WORDS, is_held_out, item, traffic, tune
@@ -45,6 +47,11 @@ def test_the_recommendation_gives_the_reported_figures_through_file(tuned, suffi
     expected = {
         "ndcg": mean(map(textbook.ndcg, lists, labels, [6] * len(lists))),
         "recall": mean(map(textbook.recall, lists, labels)),
+        "top_ild": mean(textbook.ild([item(n)["categories"] for n in ids[:5]]) for ids in lists),
+        "top_changed": mean(
+            set(ids[:5]) != set(top_ids(event)[:5])
+            for ids, event in zip(lists, events, strict=True)
+        ),
         "distinct_n": mean(map(textbook.distinct_2, texts)),
         "self_bleu": mean(map(textbook.self_bleu, texts)),
         "catalog_coverage": len(shown) / len(offered),
@@ -70,26 +77,36 @@ def test_score_order_is_the_yardstick(tuned):
 def test_the_choice_is_the_most_diverse_that_keeps_the_floor_for_the_choosing_users(tuned):
     allowed = [row for row in tuned.rows if float(row["assured"]) >= 0.98]
     assert tuned.best in allowed
-    assert float(tuned.best["ild_choosing"]) == max(float(row["ild_choosing"]) for row in allowed)
-    assert float(tuned.best["ild"]) > float(tuned.row("score order")["ild"])
+    most = max(float(row["ranked_ild_choosing"]) for row in allowed)
+    assert float(tuned.best["ranked_ild_choosing"]) == most
+    for name in ("ranked_ild", "top_ild"):
+        assert float(tuned.best[name]) > float(tuned.row("score order")[name])
 
 
-def test_the_floor_is_kept_by_a_margin_of_one_standard_error(tuned):
+@pytest.mark.parametrize(("floor", "errors"), [(0.5, 1), (0.999, 3)])
+def test_the_margin_is_one_standard_error_or_three_where_scores_miss_the_floor(
+    tmp_path, floor, errors
+):
+    config = "[profiles.default]\ndiversity = 0.6"
+    flags = "--strategies", "two_phase", "--min-relevance", floor
+    tuned = tune(tmp_path, EVENTS, *flags, config=config)
+    row = tuned.row("current profile")
+    assert 0.5 < float(row["relevance_kept_choosing"]) < 0.999
     before, after = Counter(), Counter()
     for event, result in compress(
-        zip(EVENTS, tuned.replayed()[0], strict=True), PARTS["_choosing"]
+        zip(EVENTS, tuned.replayed(config)[0], strict=True), PARTS["_choosing"]
     ):
         user, labels = event["user_id"], event["labels"]
         before[user] += textbook.ndcg(top_ids(event), labels, 6)
         after[user] += textbook.ndcg([each["id"] for each in result["items"]], labels, 6)
     ratio = after.total() / before.total()
     error = math.hypot(*(after[user] - ratio * before[user] for user in before)) / before.total()
-    assert ratio - float(tuned.best["assured"]) == pytest.approx(error, rel=0.2)
+    assert ratio - float(row["assured"]) == pytest.approx(errors * error, rel=0.2)
 
 
 def test_the_frontier_is_the_points_that_nothing_beats(tuned):
     def points(rows):
-        return {(float(row["ndcg"]), float(row["ild"])) for row in rows}
+        return {(float(row["ndcg"]), float(row["ranked_ild"])) for row in rows}
 
     every = points(tuned.rows)
     unbeaten = {
@@ -105,7 +122,19 @@ def test_the_sweep_covers_strategies_steps_and_orders_and_gets_finer(tuned):
         assert {(strategy, step, order) for step in steps for order in ("pick", "score")} <= tried
     assert {"decay", "heap", "two_phase", "budget", "dpp_sample"} <= {each[0] for each in tried}
     assert {each[1] for each in tried} - steps - {""}
+    assert {row["normalize"] for row in tuned.rows} == {"minmax", "zscore", "rank", "none"}
     assert all(float(row["us_per_list"]) > 0 for row in tuned.rows)
+
+
+@pytest.mark.parametrize("start", ["ssd, diversity 0.5", "decay 0.3", "budget", "dpp_sample"])
+def test_a_row_of_the_csv_is_enough_to_repeat_its_setting(tuned, start):
+    row = next(row for row in tuned.rows if row["setting"].startswith(start))
+    own = STRATEGIES[row["strategy"]].options.model_fields
+    assert {*own, *Profile.model_fields} - set(row) == {"rules", "objectives"}
+    names = ["strategy", "normalize", "order", *own]
+    toml = "".join(f'profiles.default.{name} = "{row[name]}"\n' for name in names if row[name])
+    after = mean(metric["after"]["ranked_ild"] for metric in tuned.replayed(toml)[1])
+    assert after == pytest.approx(float(row["ranked_ild_all"]), abs=1e-6)
 
 
 def test_intervals_are_over_users_so_repeating_events_does_not_narrow_them(tmp_path):

@@ -22,8 +22,10 @@ def figures(tuned):
 
 
 def test_events_own_diversity_and_profile_do_not_defeat_the_sweep(tmp_path):
-    plain = figures(tune(tmp_path, traffic(), *MMR))
+    plain = figures(tune(tmp_path, traffic(diversity=1), *MMR))
     tuned = tune(tmp_path, traffic(diversity=0, profile="elsewhere"), *MMR)
+    assert len({row["ild"] for row in plain}) > 5
+    assert {row["normalize"] for row in plain} == {"minmax"}
     assert figures(tuned) == plain
     assert "set their own diversity: 40" in tuned.stdout
     assert "a profile other than 'default': 40" in tuned.stdout
@@ -70,7 +72,7 @@ def test_a_floor_that_the_rules_break_is_explained_and_leaves_no_stale_recommend
     assert tune(tmp_path, traffic(labelled=False), *MMR).toml
     tuned = tune(tmp_path, traffic(labelled=False), *MMR, config=PIN)
     assert isinstance(tuned.error, TuningError)
-    assert "no setting keeps 98.0% of score order's relevance_kept" in str(tuned.error)
+    assert "no setting keeps 98% of score order's relevance" in str(tuned.error)
     assert "rules or objectives" in str(tuned.error)
     assert sorted(path.name for path in tuned.out.iterdir()) == ["report.html", "results.csv"]
 
@@ -82,7 +84,7 @@ def test_a_floor_that_allows_no_gain_recommends_score_order(tmp_path):
             candidate["score"] = -candidate["id"]
     tuned = tune(tmp_path, events, "--strategies", "two_phase", "--min-relevance", 1)
     assert tuned.toml == {"profiles": {"default": {"strategy": "relevance"}}}
-    assert "No setting that surely keeps the floor improves ild" in tuned.stdout
+    assert "No setting that surely keeps 100% of relevance does better" in tuned.stdout
 
 
 def test_objectives_weights_are_swept(tmp_path):
@@ -115,6 +117,12 @@ sasl_token_url = "https://localhost/token?key=hunter2"
 sasl_username = "feed"
 sasl_password = "hunter2"
 ssl_cert_file = "/certs/client.pem"
+[registry]
+url = "http://127.0.0.1:1"
+username = "feed"
+password = "hunter2"
+[output]
+register = false
 [input.fields]
 id = "item_id"
 [limits]
@@ -147,12 +155,16 @@ def test_the_recommendation_keeps_the_other_settings_but_no_secret(tmp_path, mon
     assert "RERANK_KAFKA__SASL_PASSWORD and RERANK_KAFKA__SASL_TOKEN_URL" in tuned.stdout
     expected = tomllib.loads(SETTINGS)
     del expected["kafka"]["sasl_password"], expected["kafka"]["sasl_token_url"]
+    assert "RERANK_REGISTRY__PASSWORD" in tuned.stdout
+    del expected["registry"]["password"]
     expected["catalog"]["path"] = str(tmp_path / "catalog.jsonl")
     chosen = {"strategy": "mmr", "diversity": float(tuned.best["diversity"])}
+    chosen |= {} if (normalize := tuned.best["normalize"]) == "minmax" else {"normalize": normalize}
     expected["profiles"]["default"] |= chosen | {"order": tuned.best["order"]}
     assert tuned.toml == expected
 
     monkeypatch.setenv("RERANK_KAFKA__SASL_PASSWORD", "hunter2")
+    monkeypatch.setenv("RERANK_REGISTRY__PASSWORD", "hunter2")
     monkeypatch.setenv("RERANK_KAFKA__SASL_TOKEN_URL", "https://localhost/token")
     assert load_settings(tuned.out / "recommended.toml").kafka.group_id == "feed"
     shares = Counter()
@@ -193,7 +205,7 @@ def test_strategies_that_the_events_cannot_support_are_left_out(tmp_path):
     config = "[limits]\nmax_candidates_all_pairs = 10"
     tuned = tune(tmp_path, events, "--strategies", "novelty,cover,dpp", config=config)
     assert "Not tried, novelty: no candidate has the features" in tuned.stdout
-    assert "Not tried, cover: an event is too large" in tuned.stdout
+    assert "Not tried, cover: the worker would reject an event" in tuned.stdout
     assert tuned.best["strategy"] == "dpp"
     assert "coverage" not in tuned.best
 
@@ -209,7 +221,7 @@ def test_a_long_file_is_sampled_throughout(tmp_path):
     [
         ([], "no events found"),
         (["nope"] * 3, "no usable events: 3 read, all broken"),
-        ([{"request_id": 1, "candidates": [{"id": 1}, {"id": 2}]}], "cannot measure ild"),
+        ([{"request_id": 1, "candidates": [{"id": 1}, {"id": 2}]}], "cannot measure ranked_ild"),
     ],
 )
 def test_nothing_usable_is_said_with_why(tmp_path, events, message):
@@ -245,7 +257,7 @@ def test_the_config_is_never_overwritten(tmp_path):
 
 
 def test_a_missing_extra_gets_one_line(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pygal", None)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
     error = tune(tmp_path, traffic(1)).error
     assert str(error) == "tune needs an extra: pip install 'rerank-worker[tune]'"
 

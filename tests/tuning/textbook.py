@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import combinations
 from statistics import mean
 
 
@@ -19,6 +20,15 @@ def recall(ids, labels):
 
 def gini(counts):
     return sum(abs(a - b) for a in counts for b in counts) / (2 * len(counts) * sum(counts))
+
+
+def distance(one, other):
+    one, other = set(one), set(other)
+    return 1 - len(one & other) / len(one | other)
+
+
+def ild(categories):
+    return mean(distance(*pair) for pair in combinations(categories, 2))
 
 
 def grams(words, n):

@@ -13,10 +13,11 @@ from rerank_worker.errors import ConfigError
 
 if TYPE_CHECKING:
     from rerank_worker.config import Settings
+    from rerank_worker.tuning.dataset import Record
     from rerank_worker.tuning.study import Study
 
 T = TypeVar("T")
-_EXTRA = ("jinja2", "pygal", "tomli_w")
+_EXTRA = ("jinja2", "tomli_w")
 _REPORT, _RESULTS, _RECOMMENDED = _FILES = "report.html", "results.csv", "recommended.toml"
 
 
@@ -31,13 +32,19 @@ def tune(
         typer.Option(metavar="NAME", help="In place of PATH, this topic's latest events."),
     ] = None,
     bootstrap_servers: BootstrapServersOption = None,
-    profile: Annotated[str, typer.Option(metavar="NAME", help="The profile to tune.")] = "default",
+    profile: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The profile to tune, if not default or the only one."),
+    ] = None,
     min_relevance: Annotated[
         float, typer.Option(metavar="SHARE", help="How much of score order's relevance to keep.")
     ] = 0.98,
     maximize: Annotated[
         str, typer.Option(metavar="METRIC", help="Such as coverage, entropy or self_bleu.")
-    ] = "ild",
+    ] = "ranked_ild",
+    top: Annotated[
+        int, typer.Option(min=2, metavar="N", help="How many items users see without scrolling.")
+    ] = 5,
     strategies: Annotated[
         str, typer.Option(metavar="NAME,...", help="Try only these.", show_default=False)
     ] = "",
@@ -50,15 +57,17 @@ def tune(
         raise ConfigError("give either a PATH or --topic")
 
     from rerank_worker.cli.preparing import ready_handler
-    from rerank_worker.tuning.study import Question, conduct
+    from rerank_worker.tuning.options import StudyOptions, profile_to_tune
+    from rerank_worker.tuning.study import run_study
 
     settings = settings_from(config, bootstrap_servers)
     named = tuple(dict.fromkeys(strategies.lower().replace(",", " ").split()))
-    question = Question(profile, min_relevance, maximize, named, limit)
-    question.check(settings.profiles)
+    name = profile_to_tune(profile, settings.profiles)
+    options = StudyOptions(name, min_relevance, maximize, top, named, limit)
+    options.check(settings.profiles[name])
     _prepare(out, [source for source in (path, config) if source])
-    records = _from_file(path) if path else _from_topic(settings, topic or "", limit)
-    _deliver(conduct(question, records, ready_handler(settings), _progress, _tell), out)
+    records = _from_file(settings, path) if path else _from_topic(settings, topic or "", limit)
+    _write(run_study(options, records, ready_handler(settings), _progress, _tell), out)
 
 
 def _prepare(out: Path, sources: list[Path]) -> None:
@@ -71,16 +80,16 @@ def _prepare(out: Path, sources: list[Path]) -> None:
         raise ConfigError(f"cannot make the folder {out}: {error.strerror}") from None
 
 
-def _from_file(path: Path) -> Iterable[tuple[str, bytes]]:
+def _from_file(settings: "Settings", path: Path) -> Iterable["Record"]:
     from rerank_worker.formats.files import read_events
 
     return ((f"line {line}", value) for line, value in read_events(path))
 
 
-def _from_topic(settings: "Settings", topic: str, limit: int) -> Iterable[tuple[str, bytes]]:
+def _from_topic(settings: "Settings", topic: str, limit: int) -> Iterable["Record"]:
     from rerank_worker.kafka.client.loop import run_clients
     from rerank_worker.kafka.tools.sample import latest_records
-    from rerank_worker.tuning.traffic import MOST_BYTES
+    from rerank_worker.tuning.dataset import MOST_BYTES
 
     return run_clients(latest_records(settings.kafka, topic, limit, MOST_BYTES))
 
@@ -89,33 +98,36 @@ def _tell(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-def _progress(cases: Sequence[T], title: str) -> Iterable[T]:
+def _progress(queries: Sequence[T], title: str) -> Iterable[T]:
     from rich.console import Console
     from rich.progress import track
 
     if sys.stderr.isatty():
-        return track(cases, title, console=Console(stderr=True), transient=True)
+        return track(queries, title, console=Console(stderr=True), transient=True)
     _tell(title)
-    return cases
+    return queries
 
 
-def _deliver(study: "Study", out: Path) -> None:
-    from rerank_worker.tuning import recommendation, report, table, wording
+def _write(study: "Study", out: Path) -> None:
+    from rerank_worker.tuning import results_csv, toml, wording
     from rerank_worker.tuning.errors import TuningError
+    from rerank_worker.tuning.report.html import as_html
 
     settings, best = study.replay.handler.settings, study.recommended
     lines = [wording.basis(study), *(wording.outcome(study, best) if best else ())]
-    files = {_REPORT: report.as_html(study), _RESULTS: table.as_csv(study)}
+    files = {_REPORT: as_html(study), _RESULTS: results_csv.as_csv(study)}
     if best:
         name, profile = study.replay.name, best.setting.profile
-        files[_RECOMMENDED] = recommendation.as_toml(settings, name, profile, lines)
+        files[_RECOMMENDED] = toml.config_toml(settings, name, profile, lines)
     try:
         (out / _RECOMMENDED).unlink(missing_ok=True)  # an earlier study's would mislead
         for name, text in files.items():
             (out / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise ConfigError(f"cannot write {error.filename or out}: {error.strerror}") from None
-    lines += wording.caveats(study) + (recommendation.secrets_note(settings) if best else [])
+    lines += (
+        wording.warnings(study) + study.not_tried + (toml.secrets_note(settings) if best else [])
+    )
     print(*lines, f"Wrote {', '.join(str(out / name) for name in files)}", sep="\n")
     if not best:
         raise TuningError(wording.shortfall(study))

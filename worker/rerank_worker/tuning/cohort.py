@@ -1,4 +1,4 @@
-"""A trial's figures over some of the users, and how sure they are."""
+"""A trial's metrics over some of the users, with bootstrap confidence intervals."""
 
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rerank_worker.ranking.native.jit import Array
+from rerank_worker.tuning.dataset import Dataset
 from rerank_worker.tuning.metrics import EXPOSURE
 from rerank_worker.tuning.replay import UNFILLED, Trial
-from rerank_worker.tuning.traffic import Traffic
 
 RESAMPLES = 1000
 Z_95 = 1.96  # standard errors in half of a 95% interval
@@ -26,19 +26,21 @@ class Estimate(NamedTuple):
 class Cohort:
     """The bootstrap draws whole users, and the same ones for every trial."""
 
-    def __init__(self, traffic: Traffic, included: Array, names: list[str]) -> None:
+    def __init__(self, dataset: Dataset, included: Array, names: list[str]) -> None:
         self._included, self._names = included, names
-        self.cases = [case for case, inside in zip(traffic.cases, included, strict=True) if inside]
-        users, self._user_of = np.unique(traffic.users()[included], return_inverse=True)
+        self.queries = [
+            query for query, inside in zip(dataset.queries, included, strict=True) if inside
+        ]
+        users, self._user_of = np.unique(dataset.users()[included], return_inverse=True)
         self.users = len(users)
-        self.means, self.paired_ratio = cache(self._means), cache(self._paired_ratio)
+        self.means, self.change = cache(self._means), cache(self._change)
 
-        # Each slot of these cases: its place among all picks, its case, and its first candidate.
-        sizes = [case.slots.stop - case.slots.start for case in self.cases]
-        self._slots = np.r_[tuple(case.slots for case in self.cases)]
-        self._case_of = np.repeat(np.arange(len(sizes)), sizes)
-        self._first = np.cumsum([0, *(len(case.items) for case in self.cases)])[self._case_of]
-        offered = np.concatenate([case.items for case in self.cases])
+        # Each slot of these queries: its place among all picks, its query, and its first candidate.
+        sizes = [query.slots.stop - query.slots.start for query in self.queries]
+        self._slots = np.r_[tuple(query.slots for query in self.queries)]
+        self._query_of = np.repeat(np.arange(len(sizes)), sizes)
+        self._first = np.cumsum([0, *(len(query.items) for query in self.queries)])[self._query_of]
+        offered = np.concatenate([query.items for query in self.queries])
         distinct, self._items = np.unique(offered, return_inverse=True)
         self._offered = len(distinct)
 
@@ -51,39 +53,40 @@ class Cohort:
             bounds[name] = max(values[name] - spread, 0), min(values[name] + spread, 1)
         return {name: Estimate(value, *bounds[name]) for name, value in values.items()}
 
-    def ratio(self, trial: Trial, baseline: Trial, name: str) -> float:
-        return float(_divided(self.means(trial)[name], self.means(baseline)[name]))
+    def _change(self, trial: Trial, reference: Trial, name: str) -> Estimate:
+        """The relative change from `reference`, such as 0.05; NaN if that one's value is 0.
 
-    def _paired_ratio(self, trial: Trial, baseline: Trial, name: str) -> Estimate:
-        """Users differ far more than settings do, so this is much surer than either figure."""
+        Users differ far more than settings do, so this paired interval is much the narrower.
+        """
+        change = float(_relative(self.means(trial)[name], self.means(reference)[name]))
         if name in EXPOSURE:
-            return Estimate(self.ratio(trial, baseline, name), np.nan, np.nan)
+            return Estimate(change, np.nan, np.nan)
         column = [self._names.index(name)]
-        ratios = _divided(self._resampled(trial, column), self._resampled(baseline, column))
-        return Estimate(self.ratio(trial, baseline, name), *_interval(ratios))
+        changes = _relative(self._resampled(trial, column), self._resampled(reference, column))
+        return Estimate(change, *_interval(changes))
 
     @cached_property
     def _draws(self) -> Array:
-        """How often each case is in each resample."""
+        """How often each query is in each resample."""
         chances = np.full(self.users, 1 / self.users)
         counts = np.random.default_rng(0).multinomial(self.users, chances, RESAMPLES)
         return counts[:, self._user_of].astype(np.float64)
 
     def _means(self, trial: Trial) -> dict[str, float]:
-        once = np.ones((1, len(self.cases)))
-        figures = *_mean(once, trial.figures[self._included])[0], *self._exposure(trial, once)[0]
+        once = np.ones((1, len(self.queries)))
+        figures = *_mean(once, trial.values[self._included])[0], *self._exposure(trial, once)[0]
         return dict(zip([*self._names, *EXPOSURE], map(float, figures), strict=True))
 
     def _resampled(self, trial: Trial, columns: list[int] | None = None) -> Array:
-        return _mean(self._draws, trial.figures[self._included][:, columns or slice(None)])
+        return _mean(self._draws, trial.values[self._included][:, columns or slice(None)])
 
     def _exposure(self, trial: Trial, draws: Array) -> Array:
         """Catalog coverage and exposure Gini, over the items that were a candidate."""
         rows = trial.picks[self._slots]
         filled = rows != UNFILLED
-        shown, cases = self._items[(self._first + rows)[filled]], self._case_of[filled]
+        shown, queries = self._items[(self._first + rows)[filled]], self._query_of[filled]
         distinct, shown = np.unique(shown, return_inverse=True)
-        counts = np.sort([np.bincount(shown, draw[cases], len(distinct)) for draw in draws])
+        counts = np.sort([np.bincount(shown, draw[queries], len(distinct)) for draw in draws])
         ranks = np.arange(self._offered - len(distinct), self._offered) + 1
         spread = counts @ (2 * ranks - self._offered - 1)
         coverage = _divided(np.count_nonzero(counts, axis=1), self._offered)
@@ -93,6 +96,10 @@ class Cohort:
 def _mean(draws: Array, figures: Array) -> Array:
     known = ~np.isnan(figures)
     return _divided(draws @ np.where(known, figures, 0), draws @ known)
+
+
+def _relative(after: Array | float, before: Array | float) -> Array:
+    return _divided(after - before, np.abs(before))
 
 
 def _divided(above: Array | float, below: Array | float) -> Array:

@@ -1,4 +1,4 @@
-"""Runs settings over the traffic, by the same jobs as the worker runs."""
+"""Ranks the dataset's events under some settings, with the worker's own code."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,25 +12,27 @@ from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.pipeline.request import Request
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.service.handler import Handler
-from rerank_worker.tuning.metrics import Judge, list_metrics
+from rerank_worker.tuning.dataset import Dataset, Query
+from rerank_worker.tuning.metrics import Evaluator, list_metrics
 from rerank_worker.tuning.space import Setting
-from rerank_worker.tuning.traffic import Case, Traffic
 
-# Hands back the cases one by one, and shows how far they have got under a title.
-Progress = Callable[[Sequence[Case], str], Iterable[Case]]
+# Hands back the queries one by one, and shows how far they have got under a title.
+Progress = Callable[[Sequence[Query], str], Iterable[Query]]
 UNFILLED = -1
 
 
 @dataclass(eq=False)
 class Trial:
+    """What one setting did with every query."""
+
     setting: Setting
-    figures: Array  # a row for each case, and a column for each of `list_metrics`
-    picks: Array  # every case's rows, each in its `slots`
+    values: Array  # a row for each query, and a column for each of `list_metrics`
+    picks: Array  # every query's rows, each in its `slots`
     nanoseconds: Array
     refusal: str | None = None  # why the worker would reject one of the events
 
-    def rows(self, case: Case) -> Array:
-        rows = self.picks[case.slots]
+    def rows(self, query: Query) -> Array:
+        rows = self.picks[query.slots]
         return rows.compress(rows != UNFILLED)
 
     @property
@@ -41,41 +43,58 @@ class Trial:
 
 @dataclass(frozen=True)
 class Replay:
-    traffic: Traffic
+    dataset: Dataset
     handler: Handler
-    name: str
+    name: str  # the profile's
+    top: int  # how many items the first screen holds
     progress: Progress
 
     @property
     def profile(self) -> Profile:
         return self.handler.settings.profiles[self.name]
 
-    def request(self, case: Case, compiled: CompiledProfile) -> Request:
-        return Request(case.event, compiled, self.handler.catalog, self.handler.settings)
+    @property
+    def columns(self) -> list[str]:
+        """Those of a trial's `values`."""
+        return list(list_metrics(self.profile, self.top))
+
+    def requests(self, setting: Setting) -> Callable[[Query], Request]:
+        """A function that makes a query ready to rank under the setting, or raises `InputError`."""
+        profile = CompiledProfile(self.name, setting.profile)
+
+        def request(query: Query) -> Request:
+            return Request(query.event, profile, self.handler.catalog, self.handler.settings)
+
+        return request
 
     def run(self, settings: Sequence[Setting], title: str) -> list[Trial]:
-        trials = [self._blank(setting) for setting in settings]
-        compiled_profiles = [CompiledProfile(self.name, setting.profile) for setting in settings]
-        for number, case in enumerate(self.progress(self.traffic.cases, title) if trials else ()):
-            judge = None
-            for trial, compiled in zip(trials, compiled_profiles, strict=True):
+        queries, columns = self.dataset.queries, self.columns
+        trials = {self._empty_trial(setting): self.requests(setting) for setting in settings}
+        for number, query in enumerate(self.progress(queries, title) if trials else ()):
+            evaluator = None
+            for trial, request_for in trials.items():
                 if trial.refusal:
                     continue
                 began = perf_counter_ns()
                 try:
-                    request = self.request(case, compiled)
+                    request = request_for(query)
                 except InputError as error:
-                    trial.refusal = f"an event is too large for it ({error})"
+                    trial.refusal = refusal(error)
                     continue
                 selection, measures = request.run()
                 trial.nanoseconds[number] = perf_counter_ns() - began
-                judge = judge or Judge(request, self.profile)
-                trial.figures[number] = judge.figures(selection.rows, measures)
-                trial.picks[case.slots][: len(selection.rows)] = selection.rows
-        return trials
+                evaluator = evaluator or Evaluator(request, self.profile, self.top)
+                values = evaluator.evaluate(selection.rows, measures)
+                trial.values[number] = [values[name] for name in columns]
+                trial.picks[query.slots][: len(selection.rows)] = selection.rows
+        return list(trials)
 
-    def _blank(self, setting: Setting) -> Trial:
-        count = len(self.traffic.cases)
-        figures = np.full((count, len(list_metrics(self.profile))), np.nan)
-        picks = np.full(self.traffic.slots, UNFILLED, np.int32)
-        return Trial(setting, figures, picks, np.zeros(count, np.float32))
+    def _empty_trial(self, setting: Setting) -> Trial:
+        count = len(self.dataset.queries)
+        values = np.full((count, len(self.columns)), np.nan)
+        picks = np.full(self.dataset.slots, UNFILLED, np.int32)
+        return Trial(setting, values, picks, np.zeros(count, np.float32))
+
+
+def refusal(error: InputError) -> str:
+    return f"the worker would reject an event ({error})"

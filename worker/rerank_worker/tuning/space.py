@@ -1,5 +1,6 @@
-"""The settings to try. Each is the user's profile with another strategy, strength or order."""
+"""The settings that can be tried: the user's profile with another strategy, strength or order."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,58 +9,67 @@ from rerank_worker.config.profile import Profile
 from rerank_worker.config.strategy import OPTION_NAMES
 from rerank_worker.ranking.strategies import STRATEGIES
 
-STEPS = tuple(step / 10 for step in range(11))
 WEIGHT_FACTORS = (0.25, 0.5, 2.0)
 
 
 @dataclass(frozen=True)
-class Family:
+class Sweep:
     """Settings that differ only in strength, from 0 (score order) to 1."""
 
     strategy: str  # stages' strategies are joined by +
-    order: str
-    objectives: tuple[tuple[str, float], ...]
-    reweighed: str = ""  # how the objectives differ from the user's
+    order: str = "pick"
+    normalize: str | None = None  # in place of the profile's
+    weight: tuple[str, float] | None = None  # an objective's, in place of the profile's
 
     @property
     def label(self) -> str:
-        parts = self.strategy, "by score" * (self.order == "score"), self.reweighed
-        return ", ".join(filter(None, parts))
+        parts = [self.strategy]
+        if self.order == "score":
+            parts.append("by score")
+        if self.normalize:
+            parts.append(f"normalize {self.normalize}")
+        if self.weight:
+            parts.append(f"weight {self.weight[1]:g} on {self.weight[0]}")
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True)
 class Setting:
     label: str
     profile: Profile
-    family: Family | None = None
+    sweep: Sweep | None = None
     strength: float = 0.0
-    knob: str | None = None  # the option that the strength sets
+    option: str | None = None  # the one that the strength sets
+    only_exclusions: bool = False  # of the events' own rules
 
 
-class Space:
+class SearchSpace:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self._written = profile.model_dump(exclude_unset=True, exclude_none=True)
+        self._written = profile.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
         self._shared = {
             name: value
             for name, value in self._written.items()
             if name not in (*OPTION_NAMES, "strategy", "stages", "order")
         }
-        self._pipeline = "+".join(stage.strategy for stage in profile.stages)
-        self.full_budget = 0.0  # the similarity that score order spends, once it is known
+        self._stages = "+".join(stage.strategy for stage in profile.stages)
+        # The scales of the options, which the study fills in once it has seen the events.
+        self.full_budget = 0.0  # the total similarity of a list in score order
+        self.relevance_ranges: dict[str, float] = {}  # of a typical list, by `normalize`
 
     def strategies(self) -> list[str]:
         others = [name for name, each in STRATEGIES.items() if each.reads != "nothing"]
-        return [self._pipeline, *others] if self._pipeline else others
+        return [self._stages, *others] if self._stages else others
 
-    def score_order(self) -> Setting:
+    def score_order(self, **changes: Any) -> Setting:
         """The `before` of metric events: only exclusions apply."""
         plain = {name: value for name, value in self._shared.items() if name != "objectives"}
         if "rules" in plain:
             plain["rules"] = [rule for rule in plain["rules"] if rule["type"] == "exclude"]
-        return Setting("score order", Profile.model_validate(plain | {"strategy": "relevance"}))
+        profile = Profile.model_validate(plain | changes | {"strategy": "relevance"})
+        return Setting("score order", profile, only_exclusions=True)
 
-    def ruled_order(self) -> Setting:
+    def rules_alone(self) -> Setting:
         """No diversification, but all the rules and objectives."""
         profile = Profile.model_validate(self._shared | {"strategy": "relevance"})
         return Setting("rules and objectives alone", profile)
@@ -67,39 +77,47 @@ class Space:
     def current(self) -> Setting:
         return Setting("current profile", self.profile)
 
-    def family(self, strategy: str, order: str) -> Family:
-        return Family(strategy, order, tuple(self.profile.objectives.items()))
-
-    def reweighed(self, family: Family) -> Iterator[Family]:
-        """The family with one objective's weight changed at a time."""
-        weights = {name: weight for name, weight in family.objectives if weight}
+    def reweighted(self, sweep: Sweep) -> Iterator[Sweep]:
+        """The sweep with one objective's weight changed at a time."""
+        weights = {name: weight for name, weight in self.profile.objectives.items() if weight}
         for name in sorted(weights.keys() - {"score"}) if len(weights) > 1 else ():
             for factor in WEIGHT_FACTORS:
-                changed = weights | {name: min(max(weights[name] * factor, -1e9), 1e9)}
-                words = f"weight {changed[name]:g} on {name}"
-                yield replace(family, objectives=tuple(changed.items()), reweighed=words)
+                yield replace(sweep, weight=(name, min(max(weights[name] * factor, -1e9), 1e9)))
 
-    def knob(self, strategy: str) -> str | None:
-        if strategy == self._pipeline or (strategy == "heap" and "threshold" in self._written):
+    def swept_option(self, strategy: str) -> str | None:
+        # With a threshold, heap's diversity decides which items the penalty spares.
+        if strategy == self._stages or (strategy == "heap" and "threshold" in self._written):
             return "diversity"
-        steered = "diversity" in STRATEGIES[strategy].options.model_fields
-        return STRATEGIES[strategy].swept_option or ("diversity" if steered else None)
+        has_diversity = "diversity" in STRATEGIES[strategy].options.model_fields
+        return STRATEGIES[strategy].swept_option or ("diversity" if has_diversity else None)
 
-    def setting(self, family: Family, strength: float) -> Setting:
+    def setting(self, sweep: Sweep, strength: float) -> Setting:
         """Raises pydantic's `ValidationError` where the profile's rules forbid it."""
-        written = self._choice(family.strategy) | self._shared | {"order": family.order}
-        if family.objectives:
-            written["objectives"] = dict(family.objectives)
-        label = family.label
-        if knob := self.knob(family.strategy):
-            value = strength if knob == "diversity" else 1 - strength
-            written[knob] = round(value * (self.full_budget if knob == "budget" else 1), 4)
-            start = knob if knob == family.strategy else f"{family.strategy}, {knob}"
-            label = label.replace(family.strategy, f"{start} {written[knob]:g}", 1)
-        return Setting(label, Profile.model_validate(written), family, strength, knob)
+        written = self._strategy(sweep.strategy) | self._shared | {"order": sweep.order}
+        if sweep.normalize:
+            written["normalize"] = sweep.normalize
+        if sweep.weight:
+            written["objectives"] = self.profile.objectives | dict([sweep.weight])
+        label = sweep.label
+        if option := self.swept_option(sweep.strategy):
+            written[option] = self._value(option, strength, sweep)
+            start = option if option == sweep.strategy else f"{sweep.strategy}, {option}"
+            label = label.replace(sweep.strategy, f"{start} {written[option]:.15g}", 1)
+        return Setting(label, Profile.model_validate(written), sweep, strength, option)
 
-    def _choice(self, strategy: str) -> dict[str, Any]:
-        if strategy == self._pipeline:
+    def _value(self, option: str, strength: float, sweep: Sweep) -> float:
+        if option != "diversity":
+            return round((1 - strength) * (self.full_budget if option == "budget" else 1), 4)
+        # Diversity is weighed against relevance, so scores that range twice as far need twice the
+        # odds of diversity for the same effect.
+        scale = self.relevance_ranges.get(sweep.normalize or self.profile.normalize, 1.0)
+        value = strength * scale / (strength * scale + (1 - strength))
+        margin = min(value, 1 - value)  # to three digits, however near an end it is
+        return round(value, 2 - math.floor(math.log10(margin))) if margin > 0 else value
+
+    def _strategy(self, strategy: str) -> dict[str, Any]:
+        """The strategy, with those of the profile's options that it takes."""
+        if strategy == self._stages:
             # The last stage takes the profile's diversity only if it has none of its own.
             *first, last = self._written["stages"]
             last = {name: value for name, value in last.items() if name != "diversity"}

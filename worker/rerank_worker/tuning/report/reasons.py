@@ -1,0 +1,117 @@
+"""The choice, explained in plain words."""
+
+from functools import cached_property
+
+from rerank_worker.tuning.replay import Trial
+from rerank_worker.tuning.study import Study
+from rerank_worker.tuning.wording import percent, share
+
+_SAME = 0.005  # a smaller change is not worth a headline
+
+
+class Reasons:
+    def __init__(self, study: Study) -> None:
+        self._study, self._goal = study, study.choosing
+        self._title = study.metrics[self._goal.metric].title
+        self._where = "For the users who decided the choice, it" if study.is_split else "It"
+
+    def headline(self) -> str:
+        """What switching would do, from where the user is today."""
+        study, best = self._study, self._study.recommended
+        if best is None:
+            return "No setting can be recommended"
+        today = study.current or study.baseline
+        if best.setting.profile.version() == today.setting.profile.version():
+            return "Keep the current settings"
+        metric, sign, gain = self._goal.metric, self._goal.sign, "variety"
+        if metric.startswith("objective:"):
+            sign, gain = 1, metric.removeprefix("objective:")
+        variety = self._amount(best, today, metric, sign)
+        relevance = self._amount(best, today, self._goal.relevance, 1)
+        return f"Switch to a setting with {variety} {gain} and {relevance} relevance"
+
+    def _amount(self, trial: Trial, reference: Trial, name: str, sign: int) -> str:
+        means = self._study.held_out.cohort.means
+        before, after = means(reference)[name], means(trial)[name]
+        if abs(after - before) <= _SAME * abs(before):
+            return "about the same"
+        change = self._study.change(trial, name, reference)
+        hedge = "probably " if change.low < 0 < change.high else ""
+        return hedge + ("more" if sign * (after - before) > 0 else "less")
+
+    def rule(self) -> str:
+        """How the recommendation was picked."""
+        return (
+            f"It did best on “{self._title}” of the settings that safely keep "
+            f"{share(self._goal.floor)} of score order's relevance."
+        )
+
+    def against_today(self) -> str | None:
+        """Why the profile in use will not do, where it costs too much."""
+        current = self._study.current
+        if current is None or self._goal.is_feasible(current):
+            return None
+        return f"The current profile does not keep that much. {self._too_costly(current)}"
+
+    @cached_property
+    def rivals(self) -> list[Trial]:
+        """The trials that look better than the recommendation on the chart, the best first."""
+        goal, best = self._study.held_out, self._study.recommended
+        if best is None:
+            return []
+        least = min(goal.floor, goal.kept(best))
+        found = [
+            trial
+            for trial in self._study.trials
+            if goal.value(trial) > goal.value(best) and goal.kept(trial) >= least
+        ]
+        return sorted(found, key=goal.value, reverse=True)
+
+    def of(self, trial: Trial) -> str:
+        """Why a trial was chosen, or was not."""
+        study, goal, best = self._study, self._goal, self._study.recommended
+        if trial is best:
+            return f"Recommended. {self.rule()}"
+        if trial not in study.eligible and trial is study.baseline:
+            return "Shown only for comparison, since it leaves out rules or objectives."
+        if trial not in study.eligible:
+            return "Shown only for comparison, since --strategies names what to choose from."
+        if best is None or not goal.is_feasible(trial):
+            return f"Not chosen. {self._too_costly(trial)}"
+        if goal.value(trial) < goal.value(best):
+            return f"Not chosen. {self._behind(trial, best, goal.metric)}"
+        if trial not in self._shortlist:
+            return (
+                f"Not chosen: it does too little at the top. {self._behind(trial, best, 'top_ild')}"
+            )
+        return "Not chosen. It only ties with the recommendation."
+
+    @cached_property
+    def _shortlist(self) -> list[Trial]:
+        return self._goal.shortlist(self._study.eligible)
+
+    def _too_costly(self, trial: Trial) -> str:
+        goal = self._goal
+        kept, least = f"{goal.kept(trial):.1%}", f"{goal.kept_lower_bound(trial):.1%}"
+        if goal.kept(trial) < goal.floor:
+            return f"{self._where} kept {kept} of relevance, short of {share(goal.floor)}."
+        by_score = goal.cohort.means(trial)["relevance_kept"]
+        doubt = (
+            f"only {by_score:.1%} going by the scores. Allowing"
+            if by_score < goal.floor
+            else "allowing"
+        )
+        return (
+            f"{self._where} kept {kept} of relevance, but {doubt} for luck, we can count on only "
+            f"{least}, short of {share(goal.floor)}."
+        )
+
+    def _behind(self, trial: Trial, best: Trial, name: str) -> str:
+        goal, title = self._goal, self._study.metrics[name].title
+        own, other = (goal.cohort.change(t, goal.baseline, name).value for t in (trial, best))
+        if percent(own) == percent(other):
+            return f"{self._where} was just behind the recommendation on “{title}”."
+        return (
+            f"{self._where} changed “{title}” by {percent(own)}, "
+            f"and the recommendation by {percent(other)}."
+        )
