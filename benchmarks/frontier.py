@@ -123,7 +123,8 @@ def gains_at(floor: float, sweep: Array, included: Array) -> Array:
     inside, outside = ratios[splits, step - 1], ratios[splits, step]
     share = (inside[:, :1] - floor) / (inside[:, :1] - outside[:, :1]).clip(min=1e-12)
     crossing = inside + share * (outside - inside)
-    return np.where(below.any(axis=1, keepdims=True), crossing, ratios[:, -1])[:, 1:] - 1
+    at_floor: Array = np.where(below.any(axis=1, keepdims=True), crossing, ratios[:, -1])
+    return at_floor[:, 1:] - 1
 
 
 def held_out_gains(floor: float, tried: list[Array]) -> Array:

@@ -90,13 +90,15 @@ class Tuned:
         metrics, config = self.out / "metrics.jsonl", self.out / "recommended.toml"
         if toml:
             (config := self.out / "other.toml").write_text(toml, "utf-8")
-        result = command("file", self.events, "--config", config, "--metrics", metrics)
+        lists = self.out / "lists.jsonl"
+        result = command("file", self.events, "-c", config, "--out", lists, "--metrics", metrics)
         assert result.exit_code == 0, result.exception
-        return [list(map(json.loads, t.splitlines())) for t in (result.stdout, metrics.read_text())]
+        return [list(map(json.loads, path.read_bytes().splitlines())) for path in (lists, metrics)]
 
 
 def tune(folder, events, *flags, config=""):
-    path = write_lines(folder / "events.jsonl", events)
+    """`events` are a list, or a file that holds them."""
+    path = events if isinstance(events, Path) else write_lines(folder / "events.jsonl", events)
     (folder / "rerank.toml").write_text(config, "utf-8")
     result = command("tune", path, "--out", folder / "out", "-c", folder / "rerank.toml", *flags)
     return Tuned(path, folder / "out", result.stdout, result.stderr, result.exception)

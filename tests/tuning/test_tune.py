@@ -262,6 +262,20 @@ def test_a_missing_extra_gets_one_line(tmp_path, monkeypatch):
     assert str(error) == "tune needs an extra: pip install 'rerank-worker[tune]'"
 
 
+def test_a_table_with_a_label_column_gives_the_same_figures_as_events(tmp_path):
+    events, lines = traffic(), ["request_id,user_id,k,id,score,categories,label"]
+    for event in events:
+        del event["labels"]["99"]  # a table has no row for an item that is not a candidate
+        for each in event["candidates"]:
+            del each["text"]
+            label = event["labels"].get(str(each["id"]), "")
+            cells = each["id"], each["score"], "|".join(each["categories"]), label
+            lines.append(",".join(map(str, (event["request_id"], event["user_id"], 6, *cells))))
+    expected = figures(tune(tmp_path, events, *MMR))
+    assert "ndcg" in expected[0]
+    assert figures(tune(tmp_path, write_lines(tmp_path / "recs.csv", lines), *MMR)) == expected
+
+
 def test_columns_give_the_same_figures_as_objects(tmp_path):
     by_objects, events = figures(tune(tmp_path, traffic(), *MMR)), traffic()
     for event in events:

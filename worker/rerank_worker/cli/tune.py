@@ -57,6 +57,7 @@ def tune(
         raise ConfigError("give either a PATH or --topic")
 
     from rerank_worker.cli.preparing import ready_handler
+    from rerank_worker.formats.inputs import read_input
     from rerank_worker.tuning.options import StudyOptions, profile_to_tune
     from rerank_worker.tuning.study import run_study
 
@@ -66,7 +67,7 @@ def tune(
     options = StudyOptions(name, min_relevance, maximize, top, named, limit)
     options.check(settings.profiles[name])
     _prepare(out, [source for source in (path, config) if source])
-    records = _from_file(settings, path) if path else _from_topic(settings, topic or "", limit)
+    records = read_input(path, settings) if path else _from_topic(settings, topic or "", limit)
     _write(run_study(options, records, ready_handler(settings), _progress, _tell), out)
 
 
@@ -78,12 +79,6 @@ def _prepare(out: Path, sources: list[Path]) -> None:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"cannot make the folder {out}: {error.strerror}") from None
-
-
-def _from_file(settings: "Settings", path: Path) -> Iterable["Record"]:
-    from rerank_worker.formats.files import read_events
-
-    return ((f"line {line}", value) for line, value in read_events(path))
 
 
 def _from_topic(settings: "Settings", topic: str, limit: int) -> Iterable["Record"]:

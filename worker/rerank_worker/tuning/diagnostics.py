@@ -67,6 +67,7 @@ def weak_features(replay: Replay, setting: Setting) -> str | None:
     means, spreads = [], []
     for query in queries[:: max(len(queries) // _LISTS, 1)]:
         request = request_for(query)
+        request.run()  # which is when texts are compared
         features, rows = request.ranking_input.features, request.by_score.order[:_CANDIDATES]
         rows = rows[featured(features, rows)]
         if len(rows) > 2:
