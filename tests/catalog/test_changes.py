@@ -124,6 +124,22 @@ def test_the_recipe_follows_inserts_updates_and_deletes(table, converter, reques
         wait_for(lambda: served() == [2, 4], "the changes")
 
 
+@pytest.mark.parametrize("converter", ["json", "json with schemas", "flattened with schemas"])
+@pytest.mark.parametrize("keeps_id", [True, False])
+def test_the_line_offered_for_an_envelope_reads_rules_fields_and_deletes(converter, keeps_id):
+    prefix, as_key, as_value = CONVERTERS[converter]
+    changes = [change("c", 1, "Banned"), change("c", 2), change("c", 3), change("d", 3)]
+    records = [(as_key(key), as_value(value)) for key, value in changes]
+    (unmapped := Shop()).apply(*records)
+    line = tomllib.loads(unmapped.layout.envelope.fault().partition("as in ")[2])
+    assert line["fields"] == {"id": f"{prefix}sku", "attributes.tags": f"{prefix}tags"}
+    if not keeps_id:
+        del line["fields"]["id"]
+    shop = Shop(line, rules=[{"type": "exclude", "where": {"vendor": "Banned"}}])
+    assert shop.apply(*records) == {}
+    assert [item["id"] for item in shop.answer(scored(1, 2, 3))["items"]] == [2]
+
+
 def test_envelopes_that_come_after_the_start_are_skipped():
     shop = Shop()
     shop.layout.check_envelope()

@@ -112,7 +112,7 @@ def test_a_field_goes_by_either_name(write, header):
 LONG = "id,embedding\n" + "".join(f"{n},1 0\n" for n in range(5000))
 FAULTS = [
     ("c.csv", "Title\n\nid,Embedding\n1,1 0\n\n2,1 x\n", "line 6, column Embedding: not a list"),
-    ("c.csv", 'id,text\n1,"a\nb"\n,c\n', "line 4, column id: "),
+    ("c.csv", 'id,text\n1,"a\nb"\n,c\n', "line 4, column id: required"),
     ("c.csv", LONG + "x,1 2 3\n", "line 5002, column embedding: has 3 dimensions"),
     ("c.csv", "id,embedding\n1,1 nan\n", "line 2, column embedding: "),
     ("c.csv", "id,embedding_0,embedding_1\n1,1,\n", "line 2, column embedding_1: empty"),
@@ -129,6 +129,7 @@ FAULTS = [
     ("c.csv", "movieId,genres\n1,a\n", "named id, and the columns are movieId, genres; under"),
     ("c.csv", "id,text\n1,café\n".encode("cp1252"), "line 2: not UTF-8"),
     ("c.jsonl", '{"id": 1}\n\n{"id": 2,}\n', "line 3, column "),
+    ("c.jsonl", '{"id": 1, "dwell": NaN}\n', "at 'NaN}'"),
     ("c.jsonl", '{"id": 1}\n5\n', "line 2: not a JSON object"),
     ("c.jsonl", '{"name": 1}\n', "line 1, column id: required"),
     ("c.jsonl", '{"id": 1}\n{"id": 2, "categories": [{}]}\n', "line 2, column categories: "),
@@ -162,6 +163,11 @@ def test_repeats_and_long_loads_are_reported(write, caplog, monkeypatch):
         "loading the catalog: items=1",
         "ids repeat in the catalog, and later rows win: repeats=1",
     ]
+
+
+def test_an_empty_export_is_reported(write, caplog):
+    loaded(write("c.jsonl", ""))
+    assert "the catalog has no items" in caplog.text
 
 
 def test_file_and_reranker_use_it_without_kafka(write):

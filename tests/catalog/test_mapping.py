@@ -99,7 +99,11 @@ def test_the_names_that_events_use_fill_in_for_the_catalogs_own(write):
     ("catalog", "setting"),
     [
         ({"fields": {"categories": "genre"}}, "fields.categories names genre"),
-        ({"separators": {"categories": " "}}, "separators names categories"),
+        ({"separators": {"genre": " "}}, "separators names genre"),
+        (
+            {"fields": {"categories": "genres"}, "separators": {"categories": " "}},
+            "separators names categories",
+        ),
     ],
 )
 def test_a_setting_that_names_no_column_is_refused(write, name, catalog, setting):

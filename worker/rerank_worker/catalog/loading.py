@@ -20,5 +20,7 @@ def load_file(catalog: Catalog, settings: Settings, log: Any) -> None:
         rows += len(batch.numbers) + batch.merged
         progress.report(items=catalog.size)
     layout.check_envelope()
-    if repeats := rows - catalog.size:
+    if not rows:
+        log.warning("the catalog has no items", path=str(path))
+    elif repeats := rows - catalog.size:
         log.warning("ids repeat in the catalog, and later rows win", repeats=repeats)

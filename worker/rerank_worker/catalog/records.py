@@ -13,7 +13,8 @@ from rerank_worker.formats import paths
 from rerank_worker.formats.changes import key_for, spelt
 from rerank_worker.formats.framing import Header
 from rerank_worker.formats.tables.headings import ID, Role, Table
-from rerank_worker.formats.tables.layout import Document, ItemError, Layout, by_item, by_role
+from rerank_worker.formats.tables.items import Document, ItemError, by_item, by_role
+from rerank_worker.formats.tables.layout import Layout
 
 Part = bytes | None
 Record = tuple[Part, Part] | tuple[Part, Part, Sequence[Header]]  # key, value and headers
@@ -73,7 +74,8 @@ def _change(layout: Layout, id_path: str, place: int, record: Record) -> _Change
     document = layout.changes.document_of(record[1], headers, layout.item_path)
     if document is None:
         return _Change(place, name, None)
-    if layout.item_path and id_path not in document and not paths.read(document, layout.item_path):
+    is_nested = layout.item_path and id_path not in document  # `catalog publish` nests nothing
+    if is_nested and not paths.read(document, layout.item_path):
         # Taken for an item with no features, it would erase those that rules look at.
         layout.envelope.see([document])
         raise InputError(f"{layout.item_path}: required")

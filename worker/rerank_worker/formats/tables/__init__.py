@@ -1,7 +1,7 @@
 """Files of items or of recommendations. Start at `read_table`, which gives batches of columns.
 
-`headings` says what each column stands for, and `layout` makes checked items of them. There is a
-reader for each format: `delimited` (with `csv_rows`, `cells` and `values`), `parquet` (with
+`headings` says what each column stands for, and `layout` and `items` make checked items. There is
+a reader for each format: `delimited` (with `csv_rows`, `cells` and `values`), `parquet` (with
 `arrow`) and `documents`. `recommendations` groups rows into events, and `picks` writes lists back.
 """
 
@@ -14,7 +14,8 @@ from rerank_worker.formats.files import reading
 from rerank_worker.formats.tables.batch import BadFile, Batch
 from rerank_worker.formats.tables.delimited import read_csv
 from rerank_worker.formats.tables.documents import read_avro, read_json
-from rerank_worker.formats.tables.layout import ItemError, Layout
+from rerank_worker.formats.tables.items import ItemError
+from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.formats.tables.parquet import read_parquet
 
 _READERS = {"json": read_json, "csv": read_csv, "parquet": read_parquet, "avro": read_avro}

@@ -9,6 +9,7 @@ import orjson
 from rerank_worker.formats.files import read_events
 from rerank_worker.formats.tables.batch import BadFile, Batch, grouped
 from rerank_worker.formats.tables.layout import Layout
+from rerank_worker.formats.tables.lists import shown
 from rerank_worker.formats.wire import read_avro_file
 
 _BYTES_OF_A_RECORD = 4096  # a guess, which only sets how many are held at once
@@ -47,4 +48,6 @@ def _parsed(line: int, text: bytes) -> Any:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         place = f"line {line + error.lineno - 1}, column {error.colno}"
-        raise BadFile(f"{place}: not JSON: {error.msg}") from None
+        raise BadFile(
+            f"{place}: not JSON: {error.msg}, at {shown(error.doc[error.pos :][:20])}"
+        ) from None

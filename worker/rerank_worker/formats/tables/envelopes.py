@@ -7,6 +7,7 @@ from typing import Any
 
 from rerank_worker.errors import path_of
 from rerank_worker.formats.columns import Columns
+from rerank_worker.formats.paths import Keys
 from rerank_worker.formats.tables.headings import ID, Headings
 
 _KEYS_SHOWN, _DEPTH_SHOWN = 12, 3  # of each object, and of objects in objects
@@ -47,24 +48,27 @@ class EnvelopeWatch:
         example = self._example
         if is_connect_envelope(example):
             example = {"payload": example["payload"]}
-        leaves = list(_leaves(example, ()))
-        keys = ", ".join(map(path_of, leaves[: 3 * _KEYS_SHOWN]))
-        inner = [keys for keys in leaves if keys[1:] and _ABOUT_THE_CHANGE.isdisjoint(keys[:-1])]
+        leaves = dict(_leaves(example, ()))
+        keys = ", ".join(map(path_of, islice(leaves, 3 * _KEYS_SHOWN)))
+        inner = {keys: value for keys, value in leaves.items() if _is_inner(keys)} or leaves
         return (
             f"the records hold nested objects, with the keys {keys}. "
-            f"Map them under [catalog], as in fields = {{{self._mapping(inner or leaves)}}}"
+            f"Map them under [catalog], as in fields = {{{self._mapping(inner, self._example)}}}"
         )
 
-    def _mapping(self, leaves: list[tuple[str, ...]]) -> str:
+    def _mapping(self, leaves: dict[Keys, Any], example: dict[str, Any]) -> str:
+        name = example.get(self._headings.name_of(ID))  # on a topic, it is from the record's key
+        ids = [keys for keys, value in leaves.items() if str(value) == name or keys[-1] == "id"]
+        ids.sort(key=lambda keys: str(leaves[keys]) != name)
+        others = [keys for keys in leaves if keys not in ids[:1]]
         known = {
             ".".join(map(str, filter(None, role))): ".".join(keys)
-            for keys in leaves
-            for role in ([ID] if keys[-1] == "id" else self._headings.roles_of(keys[-1]))
-            if not isinstance(role.key, int)
-        }
-        if known.keys() <= {"id"}:
-            keys = next((keys for keys in leaves if keys[-1] != "id"), leaves[0])
-            known[f"attributes.{keys[-1]}"] = ".".join(keys)
+            for keys in others
+            for role in self._headings.roles_of(keys[-1])
+            if role != ID and not isinstance(role.key, int)
+        } or {f"attributes.{keys[-1]}": ".".join(keys) for keys in others[:1]}
+        if ids:
+            known = {"id": ".".join(ids[0])} | known
         pairs = ((json.dumps(n) if "." in n else n, json.dumps(path)) for n, path in known.items())
         return ", ".join(map(" = ".join, pairs))
 
@@ -73,11 +77,16 @@ class EnvelopeWatch:
         return not all(map(self._headings.roles_of, objects))
 
 
-def _leaves(document: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _is_inner(keys: Keys) -> bool:
+    return len(keys) > 1 and keys[-1] not in _ABOUT_THE_CHANGE
+
+
+def _leaves(document: dict[str, Any], above: Keys) -> Iterator[tuple[Keys, Any]]:
     # An envelope's own keys may come after many plain ones, so objects go first.
     entries = sorted(document.items(), key=lambda entry: not isinstance(entry[1], dict))
     for key, value in islice(entries, _KEYS_SHOWN):
-        if value and isinstance(value, dict) and len(above) < _DEPTH_SHOWN - 1:
+        is_shown = len(above) < _DEPTH_SHOWN - 1 and key not in _ABOUT_THE_CHANGE
+        if value and isinstance(value, dict) and is_shown:
             yield from _leaves(value, (*above, key))
         else:
-            yield (*above, key)
+            yield (*above, key), value

@@ -1,37 +1,22 @@
 """From a table, under whatever headings its author chose, to checked items."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from rerank_schemas.candidates import BY_ITEM, WHOLE, Candidates
 from rerank_worker.config import Settings
 from rerank_worker.config.catalog import ITEM_FIELDS, Catalog
 from rerank_worker.config.formats import KEYED_FIELDS
-from rerank_worker.errors import ConfigError, FieldError, InputError, Location, describe, path_of
+from rerank_worker.errors import ConfigError, path_of
 from rerank_worker.formats import paths
 from rerank_worker.formats.changes import ChangeFormat
 from rerank_worker.formats.columns import Columns
 from rerank_worker.formats.tables.batch import BadFile
 from rerank_worker.formats.tables.envelopes import EnvelopeWatch, is_connect_envelope
-from rerank_worker.formats.tables.headings import ID, Headings, Role, Table, folded
+from rerank_worker.formats.tables.headings import ID, Headings, Table, folded
+from rerank_worker.formats.tables.items import Document, ItemError, checked_items
 from rerank_worker.formats.tables.lists import Separators, split
 
-Document = dict[str, Any]
-
-_validate = TypeAdapter[Any](Candidates).validate_python
 _MOST_HEADINGS_SHOWN = 30
-
-
-class ItemError(InputError):
-    """A fault in one row of a table. The message starts with the column's heading."""
-
-    def __init__(self, row: int, path: Location, problem: str) -> None:
-        super().__init__(f"{path_of(path)}: {problem}")
-        self.row = row
 
 
 class Layout:
@@ -44,8 +29,8 @@ class Layout:
         self.source, self.headings = self._describe(settings)
         self.separators = Separators(settings.catalog.separators)
         self.envelope, self.is_loaded = EnvelopeWatch(self.headings), False
-        # Where the id is mapped into an object, such as Debezium's `after`, that is the item.
-        self.item_path = self.source.fields.get("id", "").rpartition(".")[0]
+        self.item_path = _item_path(self.source.fields)
+        self._id_key = () if "id" in self.source.fields else (self.headings.name_of(ID),)
         self.paths = [path for path in self.headings.paths.values() if "." in path]
 
     @cached_property
@@ -64,7 +49,11 @@ class Layout:
         """Raises `BadFile` if a whole file lacks a heading that the settings name."""
         headings = list(filter(None, headings))
         named = [(f"fields.{name}", path) for name, path in self.source.fields.items()]
-        named += [("separators", heading) for heading in self.source.separators]
+        filled = {role for heading in headings for role in self.headings.roles_of(heading)}
+        for heading in self.source.separators:
+            # One for a field that this file lacks may be meant for a table of recommendations.
+            if not (roles := self.headings.roles_of(heading)) or filled.intersection(roles):
+                named.append(("separators", heading))
         there = set(map(folded, headings))
         for setting, heading in named:
             if folded(heading) not in there:
@@ -82,9 +71,12 @@ class Layout:
         if not isinstance(inner, dict):
             if not is_connect_envelope(document):
                 return document
-            inner = {}  # Connect's `payload` is not an item's
+            # Connect's `payload` is not an item's. It holds the item, once a path leads into it.
+            is_mapped = any(path.startswith("payload.") for path in self.source.fields.values())
+            inner = document["payload"] if is_mapped and type(document["payload"]) is dict else {}
         plain = {k: v for k, v in document.items() if type(v) is not dict or k in KEYED_FIELDS}
-        return plain | inner
+        # An id that is not mapped may have come from the record's key.
+        return plain | inner | {name: plain[name] for name in self._id_key if name in plain}
 
     def keys_in(self, documents: list[Document]) -> list[str]:
         """The names and the mapped paths that any of them has."""
@@ -114,92 +106,23 @@ class Layout:
         return table
 
     def put(self, table: Table, store: Callable[[Columns], object]) -> Columns:
-        """Checks the rows and hands them to `store`, whose `FieldError` is located too."""
-        headings, columns = by_role(table)
-        if ID not in columns:
+        """Checks the rows and hands them to `store`. Raises `ItemError`."""
+        if ID not in (role for _, role in table):
             hint = self.envelope.advice() or self.how_to_map("id")
             raise ItemError(0, (self.headings.name_of(ID),), f"required; {hint}")
-        try:
-            items: Columns = _validate(_joined(columns, headings))
-            store(items)
-        except ValidationError as error:
-            raise _located(
-                error.errors()[0]["loc"], describe(error, lambda _: ()), headings
-            ) from None
-        except FieldError as error:
-            raise _located(error.location[1:], str(error), headings) from None
+        items = checked_items(table, store)
         self.envelope.see_items(items)
         return items
+
+
+def _item_path(fields: dict[str, str]) -> str:
+    """The object in each record that is the item: the id's, or else Debezium's `after`."""
+    if "id" in fields:
+        return fields["id"].rpartition(".")[0]
+    holders = {path.rpartition(".")[0] for path in fields.values()}
+    return next((holder for holder in ("after", "payload.after") if holder in holders), "")
 
 
 def listed(headings: list[str]) -> str:
     shown = ", ".join(path_of([heading]) for heading in headings[:_MOST_HEADINGS_SHOWN])
     return f"the columns are {shown}{', ...' * (len(headings) > _MOST_HEADINGS_SHOWN)}"
-
-
-def by_item(items: Columns) -> Document:
-    """The same columns, with an object for each item's attributes."""
-    if not isinstance(keyed := items.get("attributes"), dict):
-        return dict(items)
-    roles = [Role("attributes", key) for key in keyed]
-    rows = zip(*keyed.values(), strict=True)
-    return {**items, "attributes": [_with(None, roles, row) for row in rows]}
-
-
-def by_role(table: Table) -> tuple[dict[Role, str], dict[Role, Any]]:
-    """Each role's heading and cells. Where two headings have one role, the second fills gaps."""
-    headings: dict[Role, str] = {}
-    columns: dict[Role, Any] = {}
-    for (heading, role), cells in table.items():
-        if role is None:
-            continue
-        if role not in columns:
-            headings[role], columns[role] = heading, cells
-        elif isinstance(columns[role], list) and isinstance(cells, list):
-            pairs = zip(columns[role], cells, strict=True)
-            columns[role] = [other if first is None else first for first, other in pairs]
-    return headings, columns
-
-
-def _joined(columns: Mapping[Role, Any], headings: Mapping[Role, str]) -> Document:
-    """A column for each field, with those that hold a part of one folded in."""
-    joined = {role.field: column for role, column in columns.items() if role.key is None}
-    parts = defaultdict[str, list[Role]](list)
-    for role in sorted(role for role in columns if role.key is not None):
-        parts[role.field].append(role)
-    for field, roles in parts.items():
-        wholes = joined.get(field) or [None] * len(columns[ID])
-        rows = zip(*(columns[role] for role in roles), strict=True)
-        if field == "attributes" and field not in joined:
-            joined[field] = {role.key: columns[role] for role in roles}
-        elif field != "embedding":
-            joined[field] = [
-                _with(whole, roles, row) for whole, row in zip(wholes, rows, strict=True)
-            ]
-        elif isinstance(wholes, list):
-            joined[field] = list(wholes)
-            for at, row in enumerate(rows):
-                if None not in row:
-                    joined[field][at] = list(row)
-                elif row.count(None) < len(row):
-                    gap = headings[roles[row.index(None)]]
-                    raise ItemError(at, (gap,), "empty, where the rest of the embedding is not")
-    return joined
-
-
-def _with(whole: Any, roles: list[Role], cells: tuple[Any, ...]) -> Any:
-    given = {role.key: cell for role, cell in zip(roles, cells, strict=True) if cell is not None}
-    if whole is None:
-        return given or None
-    return given | whole if isinstance(whole, dict) else whole  # the schema refuses it
-
-
-def _located(location: Location, problem: str, headings: Mapping[Role, str]) -> ItemError:
-    field, *rest = (part for part in location if part not in (BY_ITEM, WHOLE))
-    row = next((part for part in rest if isinstance(part, int)), 0)
-    inner = list(rest)
-    if row in inner:
-        inner.remove(row)
-    if inner and (heading := headings.get(Role(str(field), inner[0]))):
-        return ItemError(row, (heading,), problem)
-    return ItemError(row, (headings.get(Role(str(field)), field), *inner), problem)

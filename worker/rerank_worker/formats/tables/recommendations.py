@@ -19,7 +19,8 @@ from rerank_worker.errors import ConfigError
 from rerank_worker.formats.documents import Binary, Standard
 from rerank_worker.formats.tables import naming_rows, read_table
 from rerank_worker.formats.tables.headings import Headings, Role, Table, folded
-from rerank_worker.formats.tables.layout import Document, ItemError, Layout, by_item, by_role
+from rerank_worker.formats.tables.items import Document, ItemError, by_item, by_role
+from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.progress import PLAIN_LOG
 
 _OF_THE_LIST = ("request_id", "user_id", "profile", "k", "diversity", "query_embedding", "context")

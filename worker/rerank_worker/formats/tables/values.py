@@ -65,7 +65,7 @@ class Values(Cells):
     def _cell(self, cell: str) -> Any:
         if cell[0] in "[{" and is_bracketed(cell) and self._stated != "":
             found, has_types = bracketed(cell)
-            return found if has_types else list(map(self._value, found))
+            return (found or []) if has_types else list(map(self._value, found))
         if self._rivals or self._cut:
             self._check_cell(cell)
         values = split(cell, self._mark) if self._mark and self._mark in cell else None
