@@ -109,3 +109,25 @@ def test_send_keys_by_a_renamed_user_id(pipeline):
     pipeline.settings["input.fields.user_id"] = "viewer"
     pipeline.command("send", "-", stdin=json.dumps(event("r-1", viewer="u-7")))
     assert [record.key for record in pipeline.read(pipeline.input, 1)] == [b"u-7"]
+
+
+def test_check_shows_the_catalog_and_what_it_reads_from_records(pipeline, tmp_path):
+    (tmp_path / "items.csv").write_text("id,categories\nA,phones\nC,\n")
+    pipeline.settings |= {
+        "catalog.path": tmp_path / "items.csv",
+        "input.fields": json.dumps({"user_id": "who.id", "attributes.by": "author"}),
+    }
+    pipeline.send(event("r\x1b", who={"id": "u-secret"}), b"{")
+    checked = pipeline.command("check")
+    lines = [line.strip() for line in checked.stdout.splitlines()]
+    assert any(line.startswith("categories: 50% of items") for line in lines), checked.stderr
+    assert {
+        f"ok  1 of the latest 2 records of {pipeline.input} can be served",
+        'request_id: "r\\u001b"',
+        "user_id from who.id: present",
+        "candidates: 3",
+        'categories: ["electronics", "phones"]',
+        "attributes.by: none has author",
+    } <= set(lines)
+    assert "invalid_json" in lines[-1]
+    assert "u-secret" not in checked.stdout

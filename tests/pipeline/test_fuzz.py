@@ -9,8 +9,10 @@ import os
 import random
 
 import pytest
+import tomli_w
 
 from rerank_schemas import DiversifiedList, MetricEvent
+from tests.formats.large import SHAPES, served_by_file
 from tests.pipeline.serving import as_columns, encode, packed, server
 from tests.ranking import generate
 from tests.ranking.generate import EVERY, one_in
@@ -18,6 +20,8 @@ from tests.ranking.generate import EVERY, one_in
 EVENTS = int(os.environ.get("FUZZ_EVENTS", "4000"))
 SEED = os.environ.get("FUZZ_SEED", "0")
 EVENTS_PER_PROFILE = 25
+EVENTS_PER_LARGE_ONE = 1000
+CODES = ("invalid_json", "invalid_event", "unknown_profile", "too_large")
 
 ODD_VALUES = [
     *(None, True, False, 0, 1, -1, 2, 1000, 2**31, 2**63, 2**64 - 1, 2**64, -(2**63), 10**40),
@@ -33,6 +37,7 @@ FIELDS = [
     *("schema_version", "user_id", "k", "diversity", "profile", "history", "query_embedding"),
     *("similarity", "target", "labels", "context", "candidates", "id", "score", "categories"),
     *("attributes", "embedding", "text", "objectives", "payload", "author", "dwell"),
+    *("rules", "explain"),
 ]
 
 
@@ -76,17 +81,18 @@ def mutate_value(rng, event):
         node.append(copy.deepcopy(node[key]))
 
 
-def mutated(rng):
-    event = any_event(rng)
+def mutated(rng, **fields):
+    event = any_event(rng) | fields
     for _ in range(rng.choice([1, 1, 2, 3])):
         mutate_value(rng, event)
         if not event:
             break
-    raw = encode(event)
-    if one_in(rng, 10):
-        at = rng.randrange(len(raw))
-        raw = raw[:at] + rng.randbytes(rng.randint(0, 2)) + raw[at + rng.choice([0, 1, 9, 999]) :]
-    return raw
+    return mutate_bytes(rng, encode(event)) if one_in(rng, 10) else encode(event)
+
+
+def mutate_bytes(rng, raw):
+    at = rng.randrange(len(raw))
+    return raw[:at] + rng.randbytes(rng.randint(0, 2)) + raw[at + rng.choice([0, 1, 9, 999]) :]
 
 
 def assert_result_or_clear_rejection(served):
@@ -94,7 +100,7 @@ def assert_result_or_clear_rejection(served):
     MetricEvent.model_validate(served.metric)
     if served.raw is None:
         code, message = served.error["code"], served.error["message"]
-        assert code in ("invalid_json", "invalid_event", "unknown_profile", "too_large"), message
+        assert code in CODES, message
         assert 0 < len(message) < 1_000
         assert message.isprintable()
     else:
@@ -103,18 +109,49 @@ def assert_result_or_clear_rejection(served):
         assert [item.rank for item in items] == list(range(1, len(items) + 1))
 
 
+def assert_same_picks(served, in_input_shape):
+    if served.raw is None:
+        assert in_input_shape.error == served.error
+    else:
+        kept = in_input_shape.result["candidates"]
+        assert served.ids == (kept["id"] if isinstance(kept, dict) else [row["id"] for row in kept])
+
+
 @pytest.mark.parametrize("name", EVERY)
 def test_mutated_events(name):
     rng, outcomes = random.Random(f"{SEED} {name}"), set()
     for _ in range(0, EVENTS, len(EVERY) * EVENTS_PER_PROFILE):
         profile = any_profile(rng, name)
-        handle = server(profile)
+        handle, cut = server(profile), server(profile, output={"shape": "input"})
         for raw in (mutated(rng) for _ in range(EVENTS_PER_PROFILE)):
             try:
                 served = handle(raw)
                 assert_result_or_clear_rejection(served)
+                assert_same_picks(served, cut(raw))
             except Exception as error:
                 error.add_note(f"profile: {profile}\nevent: {raw}")
                 raise
             outcomes.add(served.metric["outcome"])
     assert outcomes == {"ok", "rejected"}
+
+
+def test_mutated_events_and_large_ones_pass_through_file_under_a_cap(tmp_path):
+    rng = random.Random(f"{SEED} file")
+    profiles = {f"{name}-{n}": any_profile(rng, name) for name in EVERY for n in range(5)}
+    names = list(profiles)
+
+    def events():
+        yield b'{"request_id": 1, "candidates": []}'  # tells `file` that these are JSON Lines
+        for number in range(1, EVENTS):
+            if number % EVENTS_PER_LARGE_ONE:
+                raw = mutated(rng, profile=rng.choice(names))
+            else:
+                make, _ = rng.choice(list(SHAPES.values()))
+                raw = mutate_bytes(rng, make())
+            yield raw.translate(None, b"\r\n").strip() or b"?"
+
+    config = tomli_w.dumps({"profiles": profiles | {"default": {}}})
+    metrics = served_by_file(events(), tmp_path, config)
+    assert len(metrics) == EVENTS
+    assert {metric["outcome"] for metric in metrics} == {"ok", "rejected"}
+    assert {metric["error"]["code"] for metric in metrics if "error" in metric} <= set(CODES)

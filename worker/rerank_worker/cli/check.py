@@ -18,6 +18,7 @@ def check(config: ConfigOption = None, bootstrap_servers: BootstrapServersOption
     """
     settings = settings_from(config, bootstrap_servers)
 
+    from rerank_worker.catalog.summary import summarize
     from rerank_worker.cli.preparing import ready_handler
     from rerank_worker.kafka.client.loop import run_clients
     from rerank_worker.kafka.client.topics import dead_letter_shortfall, inspect_topics
@@ -25,7 +26,7 @@ def check(config: ConfigOption = None, bootstrap_servers: BootstrapServersOption
     print(f"ok  configuration, with profiles: {', '.join(settings.profiles)}", flush=True)
     handler = ready_handler(settings)
     if handler.catalog:
-        print(f"ok  catalog of {handler.catalog.size} items", flush=True)
+        _report(f"catalog of {handler.catalog.size} items", summarize(handler.catalog))
     if handler.registry:
         handler.registry.check()
         print(f"ok  schema registry at {settings.registry.url}", flush=True)
@@ -48,7 +49,10 @@ def _try_latest(handler: "Handler", topic: str) -> None:
     records = run_clients(latest_records(handler.settings.kafka, topic, _SAMPLE, _SAMPLE_BYTES))
     served, lines = preview(handler, records)
     if served:
-        print(f"ok  {served} of the latest {len(records)} records of {topic} can be served")
-        print(*(f"      {line}" for line in lines), sep="\n", flush=True)
+        _report(f"{served} of the latest {len(records)} records of {topic} can be served", lines)
     elif records:
         raise RerankError(f"none of the latest {len(records)} records can be served. {lines[0]}")
+
+
+def _report(heading: str, details: list[str]) -> None:
+    print(f"ok  {heading}", *(f"      {line.strip()}" for line in details), sep="\n", flush=True)

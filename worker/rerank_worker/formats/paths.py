@@ -3,7 +3,7 @@
 A key that is spelt with the dot wins: `{"a.b": 1, "a": {"b": 2}}` has 1 at `a.b`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -31,26 +31,28 @@ def column(rows: list[Any], path: str) -> list[Any]:
     return columns(rows, (path,)).get(path) or [None] * len(rows)
 
 
-def columns(rows: list[Any] | dict[str, Any], paths: Iterable[str]) -> dict[str, Any]:
-    """The column at each of `paths` that some row has. `rows` may be columns already."""
-    if isinstance(rows, dict):
-        keys, column_at = rows.keys() | (), rows.__getitem__
-    else:
-        keys, column_at = _keys(rows), lambda key: _values(rows, key)
-    found: dict[str, Any] = {}
+def columns(
+    rows: list[Any] | dict[str, Any], paths: Collection[str], keys: Collection[str] | None = None
+) -> dict[str, Any]:
+    """The column at each of `paths` that some row has. `rows` may be columns already.
+
+    `keys` is `keys_in(rows)`, for a caller that has it.
+    """
+    if keys is None:
+        keys = rows if isinstance(rows, dict) else keys_in(rows)
+    # Looking up the rows' own string for a key, and not an equal one, spares a comparison a row.
+    found = {key: _values(rows, key) for key in keys if key in paths}
     deeper: dict[str, dict[str, str]] = {}  # under each key, the rest of each path through it
     for path in paths:
-        splits = [split for split in _splits(path) if split[0] in keys]
-        if len(splits) > 1 and isinstance(rows, list):
-            found[path] = [read(row, path) for row in rows]
-        elif splits:
+        if "." in path and (splits := [split for split in _splits(path) if split[0] in keys]):
             key, rest = splits[0]
-            if rest is None:
-                found[path] = column_at(key)
-            else:
+            if len(splits) > 1 and isinstance(rows, list):  # rows may spell it in different ways
+                found[path] = [read(row, path) for row in rows]
+            elif rest is not None:
                 deeper.setdefault(key, {})[rest] = path
-    for key, rests in deeper.items():
-        if isinstance(inner := column_at(key), list | dict):
+    for key in filter(deeper.__contains__, keys) if deeper else ():
+        if isinstance(inner := _values(rows, key), list | dict):
+            rests = deeper[key]
             found |= {rests[rest]: cells for rest, cells in columns(inner, rests).items()}
     return found
 
@@ -62,14 +64,16 @@ def _splits(path: str) -> tuple[tuple[str, str | None], ...]:
     return ((path, None), *((path[:at], path[at + 1 :]) for at in reversed(dots)))
 
 
-def _keys(rows: list[Any]) -> set[Any]:
+def keys_in(rows: list[Any]) -> set[Any]:
     try:
         return set().union(*rows)
     except TypeError:
         return set().union(*(row for row in rows if isinstance(row, dict)))
 
 
-def _values(rows: list[Any], key: str) -> list[Any]:
+def _values(rows: list[Any] | dict[str, Any], key: str) -> Any:
+    if isinstance(rows, dict):
+        return rows[key]
     try:
         return list(map(itemgetter(key), rows))
     except (KeyError, TypeError):

@@ -15,6 +15,8 @@ from rerank_worker.ranking.native.jit import Array, inline, kernel
 # What a walk returns in place of a position.
 BROKEN, TOO_MANY_VALUES, TOO_MANY_CONTAINERS, TOO_DEEP = -1, -2, -3, -4
 MAX_DEPTH = 100
+_NO_BYTES, _NO_NUMBERS = np.frombuffer(b"", np.uint8), np.zeros(0, np.int64)
+_NO_LIMIT = 2**62
 
 # An Avro type is a row of (kind, size, first child). Its size is in bytes, symbols or children.
 FIXED, FLOAT, NUMBER, ENUM, BYTES, UNION, RECORD, ARRAY = range(8)
@@ -34,9 +36,20 @@ def refusal(result: int, name: str, values: int, containers: int) -> InputError:
     )
 
 
+def warm_up_avro() -> None:
+    """Compiles or loads the kernels before a record needs them."""
+    null = (_NO_BYTES, 0, 0, np.zeros((1, 3), np.int64), _NO_NUMBERS)
+    walk_avro(*null, 1, 1)
+    avro_bounds(*null, 0)
+
+
+def warm_up_protobuf() -> None:
+    walk_protobuf(_NO_BYTES, 0, _NO_NUMBERS, _NO_NUMBERS, _NO_NUMBERS, 1, 1)
+
+
 @inline
 def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
-    """The number's low 64 bits and the position after it, which is BROKEN if it does not end."""
+    """The number and the position after it, which is BROKEN unless it ends within 64 bits."""
     number = 0
     for shift in range(0, 70, 7):
         if at >= end:
@@ -45,7 +58,7 @@ def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
         number |= int((byte & 0x7F) << shift)
         at += 1
         if byte < 0x80:
-            return number, at
+            return number, at if shift < 63 or byte < 2 else BROKEN
     return 0, BROKEN
 
 
@@ -123,6 +136,17 @@ def walk_avro(
             depth -= 1
         else:
             return at, has_nan
+
+
+@kernel
+def avro_bounds(
+    data: Array, at: int, node: int, types: Array, children: Array, count: int
+) -> Array:
+    """Where each of `count` values in a row begins, and the last one ends. They must be sound."""
+    bounds = np.full(count + 1, at)
+    for n in range(count):
+        bounds[n + 1] = walk_avro(data, bounds[n], node, types, children, _NO_LIMIT, _NO_LIMIT)[0]
+    return bounds
 
 
 @kernel

@@ -12,7 +12,8 @@ from rerank_worker.errors import FieldError, InputError, Unavailable
 from rerank_worker.formats import json, registry
 from rerank_worker.formats.documents import Binary
 from rerank_worker.formats.framing import RecordValue
-from rerank_worker.formats.mapping import INFINITE_SCORE, FieldMapping
+from rerank_worker.formats.items import INFINITE_SCORE
+from rerank_worker.formats.mapping import FieldMapping
 from rerank_worker.formats.wire import WireFormat, wire_format
 from rerank_worker.pipeline import results
 from rerank_worker.pipeline.profile import CompiledProfile, Profiles
@@ -112,7 +113,8 @@ class Handler:
         return _timed(outcome, began)
 
     def skip(self, value: bytes | None, headers: Sequence[Header], message: str) -> Outcome:
-        """The outcome of a record that is too old to serve. It never waits for the registry."""
+        """The outcome of a record that is too old to serve. It fetches no schema for it."""
+        self.output.register()
         request_id = None
         if value is not None and not self.format.may_block(value, headers):
             with suppress(InputError):

@@ -10,6 +10,7 @@ import orjson
 from rerank_worker.config.formats import Encoding
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import ConfigError, InputError
+from rerank_worker.formats import walkers
 from rerank_worker.formats.avro.rewrite import Rewrite
 from rerank_worker.formats.avro.schema import BadSchema, Schema
 from rerank_worker.formats.documents import Cut
@@ -35,7 +36,7 @@ class Avro:
         self._schemas: dict[SchemaId, Schema] = {}
         self._unusable: dict[SchemaId, tuple[float, str]] = {}
         self._latest: dict[str, tuple[bytes, Schema]] = {}
-        Schema("null", limits).read(b"", 0)  # loads the kernel before the first record needs it
+        walkers.warm_up_avro()
 
     def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
         schema, start = self._schema_of(value, headers)

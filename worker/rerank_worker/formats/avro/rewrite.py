@@ -1,6 +1,7 @@
 """A cut, made by moving a record's own bytes. Nothing is encoded again, so nothing can change."""
 
 import io
+from itertools import pairwise
 
 from fastavro import schemaless_reader, schemaless_writer
 
@@ -35,7 +36,7 @@ class Rewrite:
         return _block(self._items(children[0], places))
 
     def _field(self, name: str, node: int, places: dict[str, Places]) -> bytes:
-        return self.value(node, places[name]) if name in places else self._copy(node)
+        return self.value(node, places[name]) if name in places else self._copies(node, 1)[0]
 
     def _items(self, node: int, places: dict[str, Places]) -> list[bytes]:
         """An array's items as they are, or a map's entries with those in `places` changed."""
@@ -43,8 +44,10 @@ class Rewrite:
         while count := self._long():
             if count < 0:
                 self._long()  # the block's size in bytes
-            for _ in range(abs(count)):
-                items.append(self._entry(node, places) if places else self._copy(node))
+            if places:
+                items += [self._entry(node, places) for _ in range(abs(count))]
+            else:
+                items += self._copies(node, abs(count))
         return items
 
     def _entry(self, node: int, places: dict[str, Places]) -> bytes:
@@ -57,9 +60,10 @@ class Rewrite:
             return _encoded("string", self._cut.of(packed.decode()))
         return _encoded("bytes", self._cut.of(packed))
 
-    def _copy(self, node: int) -> bytes:
-        at = self._stream.tell()
-        return self._stream.read(self._schema.end_of(self._data, at, node) - at)
+    def _copies(self, node: int, count: int) -> list[bytes]:
+        bounds = self._schema.bounds(self._data, self._stream.tell(), node, count)
+        self._stream.seek(bounds[-1])
+        return [self._data[begin:end] for begin, end in pairwise(bounds)]
 
     def _long(self) -> int:
         number: int = schemaless_reader(self._stream, "long", None)  # type: ignore[assignment]

@@ -55,13 +55,15 @@ class Schema:
             raise BadSchema(ascii(f"{type(error).__name__}: {error}"[:200])[1:-1]) from None
         self._children = np.array([each for inner in self.children for each in inner], np.int64)
 
-    def end_of(self, data: bytes, at: int, node: int) -> int:
-        """Where the value of the type `node` that begins at `at` ends."""
-        return self._walk(data, at, node)[0]
+    def bounds(self, data: bytes, at: int, node: int, count: int) -> list[int]:
+        """Where `count` values of type `node` begin, and the last ends, in data that was `read`."""
+        array = np.frombuffer(data, np.uint8)
+        bounds = walkers.avro_bounds(array, at, node, self._types, self._children, count)
+        return list(bounds.tolist())
 
     def read(self, data: bytes, at: int) -> tuple[Any, int]:
         """The document that begins at `at`, and where it ends. Raises `InputError`."""
-        end, has_nan = self._walk(data, at, self.root)
+        end, has_nan = self._walk(data, at)
         stream = io.BytesIO(data)
         stream.seek(at)
         try:
@@ -81,11 +83,11 @@ class Schema:
             raise InputError(f"it does not fit the Avro schema: {problem}") from None
         return stream.getvalue()
 
-    def _walk(self, data: bytes, at: int, node: int) -> tuple[int, bool]:
+    def _walk(self, data: bytes, at: int) -> tuple[int, bool]:
         values = min(self._values, _FREE_VALUES + _VALUES_PER_BYTE * len(data))
         bounds = values, self._containers
         array = np.frombuffer(data, np.uint8)
-        end, has_nan = walkers.walk_avro(array, at, node, self._types, self._children, *bounds)
+        end, has_nan = walkers.walk_avro(array, at, self.root, self._types, self._children, *bounds)
         if end < 0:
             raise walkers.refusal(end, "Avro", *bounds)
         return end, has_nan

@@ -36,7 +36,7 @@ class Protobuf:
         self._registry, self._part = registry, part
         self._columns_at = tuple(columns_at.split(".")) if columns_at else ()
         self._frames: dict[str, bytes] = {}
-        self.decode(b"")  # loads the kernel before the first record needs it
+        walkers.warm_up_protobuf()
 
     def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
         start = self._start(value, headers)
