@@ -73,6 +73,11 @@ class Tuned:
         with (self.out / "results.csv").open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))
 
+    @property
+    def figures(self):
+        """The rows, without the one cell that differs from run to run."""
+        return [row | {"us_per_list": None} for row in self.rows]
+
     def row(self, setting):
         return next(row for row in self.rows if row["setting"] == setting)
 
@@ -97,8 +102,9 @@ class Tuned:
 
 
 def tune(folder, events, *flags, config=""):
-    """`events` are a list, or a file that holds them."""
-    path = events if isinstance(events, Path) else write_lines(folder / "events.jsonl", events)
+    """`events` are a list, a file that holds them, or None."""
+    path = write_lines(folder / "events.jsonl", events) if isinstance(events, list) else events
     (folder / "rerank.toml").write_text(config, "utf-8")
-    result = command("tune", path, "--out", folder / "out", "-c", folder / "rerank.toml", *flags)
+    flags += "--out", folder / "out", "-c", folder / "rerank.toml"
+    result = command("tune", *([path] if path else []), *flags)
     return Tuned(path, folder / "out", result.stdout, result.stderr, result.exception)

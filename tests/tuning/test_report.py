@@ -238,7 +238,7 @@ def test_with_no_recommendation_the_report_says_why_and_shows_the_closest(visit,
         tune(tmp_path, traffic(labelled=False), "--strategies", "mmr", config=pin), **PHONE
     )
     assert page.text_content("h1") == "No setting can be recommended"
-    assert "the rules or objectives cost more" in page.text_content("header")
+    assert "the rules or objectives cost too much" in page.text_content("header")
     assert "Recommended" not in page.inner_text("body")
     assert "short of 98%" in page.text_content("#reason")
     assert 'type = "pin"' in copied(page, "#verdict")

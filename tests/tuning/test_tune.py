@@ -17,16 +17,12 @@ MMR = ("--strategies", "mmr")
 PIN = '[profiles.default]\nrules = [{type = "pin", position = 1, where = {source = "ads"}}]\n'
 
 
-def figures(tuned):
-    return [row | {"us_per_list": None} for row in tuned.rows]
-
-
 def test_events_own_diversity_and_profile_do_not_defeat_the_sweep(tmp_path):
-    plain = figures(tune(tmp_path, traffic(diversity=1), *MMR))
+    plain = tune(tmp_path, traffic(diversity=1), *MMR).figures
     tuned = tune(tmp_path, traffic(diversity=0, profile="elsewhere"), *MMR)
     assert len({row["ild"] for row in plain}) > 5
     assert {row["normalize"] for row in plain} == {"minmax"}
-    assert figures(tuned) == plain
+    assert tuned.figures == plain
     assert "set their own diversity: 40" in tuned.stdout
     assert "a profile other than 'default': 40" in tuned.stdout
 
@@ -72,9 +68,11 @@ def test_a_floor_that_the_rules_break_is_explained_and_leaves_no_stale_recommend
     assert tune(tmp_path, traffic(labelled=False), *MMR).toml
     tuned = tune(tmp_path, traffic(labelled=False), *MMR, config=PIN)
     assert isinstance(tuned.error, TuningError)
-    assert "no setting keeps 98% of score order's relevance" in str(tuned.error)
+    assert "no setting safely keeps 98% of score order's relevance" in str(tuned.error)
     assert "rules or objectives" in str(tuned.error)
     assert sorted(path.name for path in tuned.out.iterdir()) == ["report.html", "results.csv"]
+    advice = str(tuned.error).split()[-2:]
+    assert tune(tmp_path, traffic(labelled=False), *MMR, *advice, config=PIN).error is None
 
 
 def test_a_floor_that_allows_no_gain_recommends_score_order(tmp_path):
@@ -179,11 +177,11 @@ def test_the_recommendation_keeps_the_other_settings_but_no_secret(tmp_path, mon
 
 
 def test_broken_events_are_named_and_the_rest_are_used(tmp_path):
-    clean = figures(tune(tmp_path, traffic(), *MMR))
+    clean = tune(tmp_path, traffic(), *MMR).figures
     ragged = [{"id": 1, "embedding": [1, 0]}, {"id": 2, "embedding": [1]}]
     broken = ["{oops", {"request_id": "x"}, {"request_id": "y", "candidates": ragged}]
     tuned = tune(tmp_path, traffic() + broken, *MMR)
-    assert figures(tuned) == clean
+    assert tuned.figures == clean
     assert "line 41: invalid_json" in tuned.stderr
     assert "line 42: invalid_event: candidates: required" in tuned.stderr
     assert "line 43: invalid_event: candidates[1].embedding" in tuned.stderr
@@ -271,15 +269,15 @@ def test_a_table_with_a_label_column_gives_the_same_figures_as_events(tmp_path):
             label = event["labels"].get(str(each["id"]), "")
             cells = each["id"], each["score"], "|".join(each["categories"]), label
             lines.append(",".join(map(str, (event["request_id"], event["user_id"], 6, *cells))))
-    expected = figures(tune(tmp_path, events, *MMR))
+    expected = tune(tmp_path, events, *MMR).figures
     assert "ndcg" in expected[0]
-    assert figures(tune(tmp_path, write_lines(tmp_path / "recs.csv", lines), *MMR)) == expected
+    assert tune(tmp_path, write_lines(tmp_path / "recs.csv", lines), *MMR).figures == expected
 
 
 def test_columns_give_the_same_figures_as_objects(tmp_path):
-    by_objects, events = figures(tune(tmp_path, traffic(), *MMR)), traffic()
+    by_objects, events = tune(tmp_path, traffic(), *MMR).figures, traffic()
     for event in events:
         event["candidates"] = {
             name: [each[name] for each in event["candidates"]] for name in event["candidates"][0]
         }
-    assert figures(tune(tmp_path, [json.dumps(events, indent=1)], *MMR)) == by_objects
+    assert tune(tmp_path, [json.dumps(events, indent=1)], *MMR).figures == by_objects

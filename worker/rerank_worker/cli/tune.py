@@ -125,4 +125,4 @@ def _write(study: "Study", out: Path) -> None:
     )
     print(*lines, f"Wrote {', '.join(str(out / name) for name in files)}", sep="\n")
     if not best:
-        raise TuningError(wording.shortfall(study))
+        raise TuningError(f"{wording.shortfall(study)}; try {wording.reachable_floor(study)}")

@@ -45,8 +45,9 @@ class GridSearch:
             sweep = trial.setting.sweep
             assert sweep is not None
             if trial.refusal:
-                what = 'order = "score"' if sweep.order == "score" else sweep.strategy
-                self.left_out[what] = trial.refusal
+                # Pick order is tried first, so if that was accepted, the order is at fault.
+                accepted = sweep.order == "score" and Sweep(sweep.strategy) in self._sweeps
+                self.left_out['order = "score"' if accepted else sweep.strategy] = trial.refusal
             else:
                 self._sweeps[sweep].append(trial)
 

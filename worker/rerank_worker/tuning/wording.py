@@ -90,13 +90,16 @@ def warnings(study: Study) -> list[str]:
 
 def shortfall(study: Study) -> str:
     """Why there is no recommendation."""
-    goal, closest = study.choosing, study.featured
+    goal = study.choosing
     cause = (
-        "the rules or objectives cost more than that before any variety is added"
+        "the rules or objectives cost too much before any variety is added"
         if study.baseline not in study.eligible and goal.floor <= 1
         else "that is more than score order itself has"
     )
-    return (
-        f"no setting keeps {share(goal.floor)} of score order's relevance: {cause}. The most is "
-        f"{goal.kept_lower_bound(closest):.1%} ({closest.setting.label}); lower --min-relevance"
-    )
+    return f"no setting safely keeps {share(goal.floor)} of score order's relevance: {cause}"
+
+
+def reachable_floor(study: Study) -> str:
+    """The flag that would give a recommendation."""
+    most = study.choosing.kept_lower_bound(study.featured)
+    return f"--min-relevance {max(math.floor(100 * most), 0) / 100:g}"

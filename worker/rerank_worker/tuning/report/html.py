@@ -91,7 +91,7 @@ def _percent(change: float) -> str:
 
 
 def _interval(change: Estimate) -> str:
-    return wording.interval(change).replace("-", "−")
+    return wording.interval(change).replace("-", "−").replace("to ", "to\N{NO-BREAK SPACE}")
 
 
 def _tone(change: Estimate, sign: int) -> str:

@@ -58,7 +58,7 @@ class Samples:
         ids, labels = query.event.candidates["id"], query.event.labels or {}
         described = {
             row: {
-                "text": _shortened(text or ids[row]),
+                "text": _shortened(text or f"Item {ids[row]}"),
                 "categories": list(map(_shortened, names[:NAMED_CATEGORIES])),
                 "categoryCount": len(names),
                 "was": places.get(row, 0),
