@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import contextmanager
 from select import select
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 import trustme
@@ -216,18 +217,23 @@ def test_a_worker_outlives_its_tokens(pipeline, connect, guarantee):
 
 @contextmanager
 def recording_relay(address):
-    """Passes one connection on to `address`. Gives its own address, and what the client sent."""
+    """Passes connections on to `address`. Gives its own address, and what the clients sent."""
     sent = bytearray()
 
-    def relay():
-        with server.accept()[0] as client, socket.create_connection(address.split(":")) as broker:
-            while data := (source := select([client, broker], [], [])[0][0]).recv(2**16):
-                sent.extend(data if source is client else b"")
-                (broker if source is client else client).sendall(data)
+    class Relay(BaseRequestHandler):
+        def handle(self):
+            client = self.request
+            with socket.create_connection(address.split(":")) as broker:
+                while data := (source := select([client, broker], [], [])[0][0]).recv(2**16):
+                    sent.extend(data if source is client else b"")
+                    (broker if source is client else client).sendall(data)
 
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=relay, daemon=True).start()
-        yield f"127.0.0.1:{server.getsockname()[1]}", sent
+    with ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}", sent
+        finally:
+            server.shutdown()
 
 
 def test_extensions_and_the_client_id_reach_the_broker(pipeline, connect, cluster):
@@ -248,7 +254,7 @@ def test_an_msk_token_reaches_the_broker(pipeline, connect, cluster, monkeypatch
         msk = {"sasl_mechanism": "AWS_MSK_IAM", "sasl_aws_region": "eu-west-1"}
         connect("CLEAR", **msk, bootstrap_servers=address)
         assert "refused the AWS_MSK_IAM credentials" in the_one_message(pipeline.command("check"))
-    (bearer,) = re.findall(rb"auth=Bearer ([\w-]+)\x01", sent)
+    bearer, *_ = re.findall(rb"auth=Bearer ([\w-]+)\x01", sent)
     assert f"Credential={AWS_KEY_ID}" in base64.urlsafe_b64decode(bearer + b"==").decode()
 
 
