@@ -78,6 +78,19 @@ def test_each_type_reads_as_json_would_have_it_and_is_written_back(
     assert from_avro(handler.format.encode(event | {"context": shown}, "any"), schema) == event
 
 
+def test_a_schema_as_java_allows_it(reading):
+    """A union at the top, names that are used again, and a default of the wrong type."""
+    surface = {"type": "enum", "name": "Surface", "symbols": ["HOME"]}
+    pair = {"type": "fixed", "name": "Pair", "size": 2}
+    event = json.loads(event_with(record("C", a=surface, b="Surface", c=pair, d="Pair")))
+    event["fields"][0] |= {"type": {"type": "string", "avro.java.string": "String"}, "default": 0}
+    schema = json.dumps(["null", event | {"namespace": "shop"}])
+    value = b"\2" + NO_CANDIDATES + b"\0\0abcd"
+    context = json.loads(reading(schema).handle(value).result)["context"]
+    assert context == {"a": "HOME", "b": "HOME", "c": "YWI=", "d": "Y2Q="}
+    assert reading(schema, output={"shape": "input"}).handle(value).result == value
+
+
 def test_a_time_that_means_never_does_not_spoil_the_event(reading):
     outcome = reading(event_with(MILLIS)).handle(NO_CANDIDATES + avro_long(2**63 - 1))
     assert json.loads(outcome.result)["context"] == 2**63 - 1
@@ -134,7 +147,7 @@ def test_columns_are_cut_together(reading, kind):
             "id": ids,
             "score": [math.nan if each == 9 else each / 8 for each in ids],
             "text": [],
-            "attributes": {"by": [f"by-{each}" for each in ids]},
+            "attributes": {"by": [f"by-{each}" for each in ids], "unused": []},
             "embedding": packed if kind == "bytes" else base64.b64encode(packed).decode(),
         }
         return {"request_id": "r", "candidates": table, "context": [1, 2, 3, 4]}

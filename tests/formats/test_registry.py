@@ -71,6 +71,18 @@ def test_the_id_may_be_in_a_header(server):
         assert handler.handle(VALUE, headers).result == handler.handle(FRAMED).result is not None
 
 
+def test_a_topic_of_several_types_has_a_union_of_references(server):
+    union = {"schema": '["shop.Recs"]', "references": [{"subject": "a/b", "version": 1}]}
+    server.answers["/schemas/ids/8"] = 200, union
+    server.answers["/subjects/a%2Fb/versions/1"] = 200, {"schema": AVSC}
+    handler = reading(server)
+    assert (
+        handler.handle(b"\0\0\0\0\x08\0" + VALUE).result
+        == handler.handle(FRAMED).result
+        is not None
+    )
+
+
 @pytest.mark.parametrize(
     "answer",
     [

@@ -93,6 +93,8 @@ NESTED_COLUMNS = {
     [
         RECS,
         NESTED_COLUMNS,
+        NESTED_COLUMNS
+        | {"item": {"sku": [*"ABC"], "by": ["x", None, "y"]}, "attributes": {"author": [*"zxx"]}},
         [RECS[0], {"item.sku": "B", "item.by": "x", "model.p": 0.8, "model.dwell": 0.2}, RECS[2]],
         [row | {"attributes": {"author": "z", "colour": "red"}} for row in RECS],
         [RECS[0], rec("B", None, 0.8, attributes={"author": "x"}), RECS[2]],
@@ -122,6 +124,13 @@ def test_an_object_that_a_path_goes_through_is_not_taken_for_a_standard_field():
         "u-7",
         {"size": 1},
         ["a"],
+    )
+
+
+def test_a_key_with_a_dot_leaves_the_standard_field_before_its_dot_alone():
+    event = EVENT | {"profile": "absent", "profile.id": "u-7"}
+    assert (
+        serve(event, input={"fields": {"user_id": "profile.id"}}).error["code"] == "unknown_profile"
     )
 
 

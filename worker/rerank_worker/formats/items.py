@@ -9,6 +9,7 @@ import pybase64
 
 from rerank_schemas import candidates
 from rerank_schemas.candidates import CANDIDATE_FIELDS
+from rerank_worker.config.formats import KEYED_FIELDS
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import FieldError, Location
 from rerank_worker.formats import paths
@@ -68,6 +69,9 @@ def tidy_binary(columns: dict[str, Any]) -> None:
     """Drops the columns that are empty for being unused, and makes the scores finite."""
     for name in [name for name in columns if name != "id" and columns[name] in ([], "")]:
         del columns[name]
+    for name in KEYED_FIELDS:
+        if isinstance(keyed := columns.get(name), dict):
+            columns[name] = {key: column for key, column in keyed.items() if column != []}
     scores = columns.get("score")
     if isinstance(scores, list) and (math.inf in scores or -math.inf in scores):
         columns["score"] = [_INFINITIES.get(s, s) if type(s) is float else s for s in scores]
@@ -76,6 +80,9 @@ def tidy_binary(columns: dict[str, Any]) -> None:
 def _with_key(field: Any, key: str, column: Any, location: Location) -> Any:
     """The attributes or objectives, by item or as columns, with one more."""
     if not field or isinstance(field, dict):
+        own = (field or {}).get(key)
+        if isinstance(own, list) and isinstance(column, list) and len(own) == len(column):
+            column = [old if new is None else new for old, new in zip(own, column, strict=True)]
         return (field or {}) | {key: column}
     if not isinstance(field, list) or not isinstance(column, list) or len(field) != len(column):
         raise FieldError(location, "does not have one value for each id")

@@ -7,7 +7,6 @@ from pydantic import ValidationError
 
 from rerank_schemas import CandidateList
 from rerank_schemas.candidates import BY_ITEM, CANDIDATE_FIELDS, WHOLE
-from rerank_worker.config.formats import KEYED_FIELDS
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import FieldError, InputError, Location, describe, path_of
 from rerank_worker.formats import causes, paths
@@ -16,7 +15,7 @@ from rerank_worker.formats.items import LIMIT_OF, ItemMapping, as_base64, tidy_b
 
 _validate = CandidateList.__pydantic_validator__.validate_python
 _LIST_OR_DICT = (list, dict)
-_HOLD_OBJECTS = ("context", "payload", *KEYED_FIELDS)
+_HOLD_OBJECTS = ("context", "target", "labels", *LIMIT_OF)
 
 
 class FieldMapping:
@@ -27,6 +26,9 @@ class FieldMapping:
         self._standard = FieldMapping({}, limits) if fields else self
         event_paths = _paths(CandidateList.model_fields, fields)
         self._moved = {name: path for name, path in event_paths.items() if path != name}
+        # With `user_id = "profile.id"`, an object at `profile` is not the name of one of ours.
+        parents = {path.partition(".")[0] for path in self._moved.values() if path}
+        self._parents = parents.difference(self._moved, _HOLD_OBJECTS)
         self._keyed_paths = {name: path for name, path in fields.items() if "." in name}
         item_paths = {name: path for name, path in _paths(CANDIDATE_FIELDS, fields).items() if path}
         self._items = ItemMapping(item_paths, self._keyed_paths, limits)
@@ -74,6 +76,9 @@ class FieldMapping:
         fields, is_binary = dict(sent), isinstance(sent, Binary)
         for name, path in self._moved.items():
             fields[name] = path and paths.read(sent, path)
+        for name in self._parents:
+            if isinstance(fields.get(name), dict):
+                del fields[name]
         for owner in LIMIT_OF:
             if isinstance(items := fields.get(owner), _LIST_OR_DICT):
                 fields[owner] = self._items.columns(owner, items)
@@ -99,7 +104,7 @@ class FieldMapping:
         written = self._as_written(location, sent)
         path = self.path("candidates")
         items = paths.read(sent, path)
-        if fault["input"] is None and (len(location) == 1 or location[1] == "id"):
+        if fault["input"] is None and location[1:2] in ((), ("id",)):
             if location[0] == "candidates" and isinstance(written[-1], int) and _is_rows(items):
                 return f"{path_of(written)}: not an object{causes.of_text(items[written[-1]])}"
             message = f"{path_of(written)}: required"
@@ -132,8 +137,7 @@ class FieldMapping:
 def _paths(names: Iterable[str], fields: dict[str, str]) -> dict[str, str | None]:
     """Each name's path. None for a name that the sender uses for something that is mapped."""
     mapped = {name: fields[name] for name in names if name in fields}
-    parents = {path.partition(".")[0] for path in mapped.values()}.difference(_HOLD_OBJECTS)
-    taken = parents.union(mapped.values())
+    taken = set(mapped.values())
     return {name: mapped.get(name, None if name in taken else name) for name in names}
 
 

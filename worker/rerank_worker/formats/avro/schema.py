@@ -46,9 +46,14 @@ class Schema:
         self._named: dict[str, Any] = {}
         self._numbers: dict[str, int] = {}
         try:
-            for each in (*references, definition):
-                self._parsed = fastavro.parse_schema(_converted(each), self._named)
-            self.root = self._number(self._parsed)
+            # fastavro parses any schema but a record's again for each value, without `references`.
+            fields = [{"name": "value", "type": definition}]
+            for each in (*references, {"type": "record", "name": "_", "fields": fields}):
+                # Java's writers allow a default of the wrong type, and reading uses none.
+                self._parsed = fastavro.parse_schema(
+                    _converted(each), self._named, _ignore_default_error=True
+                )
+            (self.root,) = self.children[self._number(self._parsed)]
             firsts = np.cumsum([0, *map(len, self.children)])[:-1]
             self._types = np.column_stack((self.kinds, self._sizes, firsts)).astype(np.int64)
         except Exception as error:  # fastavro checks little, so a bad schema raises anything
@@ -67,17 +72,16 @@ class Schema:
         stream = io.BytesIO(data)
         stream.seek(at)
         try:
-            document = fastavro.schemaless_reader(stream, self._parsed, None)
+            holder: Any = fastavro.schemaless_reader(stream, self._parsed, None)
         except UnicodeDecodeError:
             raise InputError("not Avro: a string is not UTF-8", "invalid_record") from None
-        if has_nan:
-            document = _without_nan([document])[0]
+        document = (_without_nan(holder) if has_nan else holder)["value"]
         return Binary(document) if isinstance(document, dict) else document, end
 
     def write(self, document: Any) -> bytes:
-        stream = io.BytesIO()
+        stream, holder = io.BytesIO(), {"value": document}
         try:
-            fastavro.schemaless_writer(stream, self._parsed, document, strict_allow_default=True)
+            fastavro.schemaless_writer(stream, self._parsed, holder, strict_allow_default=True)
         except Exception as error:
             problem = ascii(str(error)[:200])[1:-1]
             raise InputError(f"it does not fit the Avro schema: {problem}") from None

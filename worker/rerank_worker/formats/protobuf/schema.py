@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-import tempfile
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,16 +56,17 @@ def _compiled(path: Path) -> bytes:
     if not find_spec("grpc_tools"):
         raise ConfigError(".proto needs an extra: pip install 'rerank-worker[protobuf]'")
     path = path.absolute()
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "descriptors")
-        options = [*(f"-I{each}" for each in path.parents), "--include_imports", f"-o{out}"]
-        command = [sys.executable, "-P", "-m", "grpc_tools.protoc", *options, str(path)]
-        protoc = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if protoc.returncode:
-            fault = _FAULT.search(protoc.stderr)
-            first = ascii(fault[0] if fault else protoc.stderr[-200:])[1:-1]
-            raise ConfigError(f"{path} does not compile: {first}")
-        return out.read_bytes()
+    # Not a temporary file, as a container may have nowhere to write one.
+    options = [*(f"-I{each}" for each in path.parents), "--include_imports", "-o/dev/stdout"]
+    command = [sys.executable, "-P", "-m", "grpc_tools.protoc", *options, str(path)]
+    protoc = subprocess.run(command, capture_output=True)
+    if protoc.returncode:
+        said = protoc.stderr.decode(errors="replace")
+        fault = _FAULT.search(said)
+        raise ConfigError(
+            f"{path} does not compile: {ascii(fault[0] if fault else said[-200:])[1:-1]}"
+        )
+    return protoc.stdout
 
 
 def walk_tables(root: Any) -> tuple[Array, Array, Array]:
