@@ -1,6 +1,8 @@
 """Change data as Debezium and Kafka Connect write it. The recipe is the one in the manual."""
 
 import json
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -199,3 +201,29 @@ def test_any_id_that_is_published_is_read_back(write):
     shop = Shop()
     assert shop.apply(*published(path, Shop())) == {}
     assert shop.payloads(*names) == names
+
+
+def test_catalog_publish_writes_what_the_same_configuration_reads(table, write):
+    config = write("rerank.toml", RECIPE.replace("shop.public.products", table.topic))
+    rows = 'after.sku,after.tags,after.vendor\n1,"a,b",Banned\n1,,\n2,a,Fine\n'
+    address = table.pipeline.broker.bootstrap_servers
+    program = [
+        sys.executable,
+        "-m",
+        "rerank_worker",
+        "catalog",
+        "publish",
+        "-c",
+        config,
+        "-b",
+        address,
+    ]
+    done = subprocess.run([*program, write("c.csv", rows)], capture_output=True, text=True)
+    assert done.stdout == f"published 2 items to {table.topic}\n"
+    with table.reranker(tomllib.loads(RECIPE)) as reranker:
+        found = reranker.rerank({"request_id": 1, "candidates": scored(1, 2)})
+        assert [item.id for item in found.items] == [2]
+
+    unmapped = write("c.jsonl", '{"after.sku": 3, "row": {"tags": "a"}}')
+    assert subprocess.run([*program, unmapped], capture_output=True).returncode == 2
+    assert len(table.pipeline.read(table.topic)) == 2

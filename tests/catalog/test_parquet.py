@@ -82,6 +82,14 @@ def test_the_index_of_pandas(tmp_path, index):
     assert items_in(tmp_path / "c.parquet") == [{"id": id, "text": str(id)} for id in index]
 
 
+def test_an_index_that_no_longer_fits_its_rows_is_not_used(write):
+    table = pa.Table.from_pandas(pd.DataFrame({"text": ["a", "b"]}, pd.RangeIndex(2, name="id")))
+    with pytest.raises(ConfigError, match="no column is named id"):
+        loaded(write("c.parquet", table.slice(1)))
+    with pytest.raises(ConfigError, match="not readable as Parquet"):
+        loaded(write("c.parquet", table.replace_schema_metadata({"pandas": "{"})))
+
+
 def test_row_numbers_are_not_taken_for_ids(tmp_path):
     pd.DataFrame({"movieId": [5, 6, 7]}, [0, 1, 9]).to_parquet(tmp_path / "c.parquet")
     with pytest.raises(

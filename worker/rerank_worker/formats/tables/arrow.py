@@ -26,14 +26,15 @@ def is_text(schema: Any, heading: str) -> bool:
     return heading in schema.names and "string" in str(schema.field(heading).type)
 
 
-def range_index(schema: Any) -> dict[str, range]:
+def range_index(schema: Any, count: int) -> dict[str, range]:
     """pandas keeps an index of evenly spaced numbers in the metadata, and writes no column."""
-    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
-    return {
+    ranges = {
         str(index["name"]): range(index["start"], index["stop"], index["step"])
-        for index in indexes
+        for index in (schema.pandas_metadata or {}).get("index_columns", ())
         if isinstance(index, dict) and index.get("name")
     }
+    # Other tools copy the metadata even as they drop rows.
+    return {name: numbers for name, numbers in ranges.items() if len(numbers) == count}
 
 
 class ColumnReader:
@@ -47,6 +48,11 @@ class ColumnReader:
         if role == Role("embedding") and is_stored and (matrix := _matrix(self._stored(heading))):
             return matrix
         return self.cells(heading, [role] if role else [])
+
+    def documents(self, roles: dict[str, list[Role]]) -> list[dict[str, Any]]:
+        """An object for each row, with the headings in `roles` as its keys."""
+        columns = map(self.cells, roles, roles.values())
+        return [dict(zip(roles, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def cells(self, heading: str, roles: list[Role]) -> list[Any]:
         if heading not in self._rows.schema.names:

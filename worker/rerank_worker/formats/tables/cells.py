@@ -9,12 +9,13 @@ import re
 from collections.abc import Callable, Set
 from contextlib import suppress
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import orjson
 
 from rerank_worker.formats.tables import numbers
-from rerank_worker.formats.tables.lists import bracketed, is_bracketed, shown
+from rerank_worker.formats.tables.lists import bracketed, is_bracketed, shown, split
 from rerank_worker.formats.tables.numbers import GAPS
 
 BOOLEANS = {"true": True, "false": False}
@@ -120,6 +121,36 @@ class Dates(Cells):
     def read(self, cells: list[str]) -> list[Any]:
         order = min(self._orders) if len(self._orders) == 1 else None
         return read_each(partial(numbers.iso_date, order), cells, GAPS)
+
+
+class Several(Cells):
+    """Numbers or dates, of which a cell may have more than one, as in `38|40`."""
+
+    def __init__(self, each: Cells, stated_mark: str | None) -> None:
+        self._each, self.wants_survey = each, each.wants_survey
+        self._marks = ["|", ";"] if stated_mark is None else list(filter(None, [stated_mark]))
+
+    def survey(self, cells: list[str]) -> None:
+        self._each.survey([part for cell in set(cells) for part in self._parts(cell)])
+
+    def read(self, cells: list[str]) -> list[Any]:
+        text = "".join(cells)
+        if not any(mark in text for mark in (*self._marks, "[", "{")):
+            return self._each.read(cells)
+        parts = list(map(self._parts, cells))
+        try:
+            values = iter(self._each.read(list(chain.from_iterable(parts))))
+        except CellError as error:
+            having = (cell for cell, own in zip(cells, parts, strict=True) if error.cell in own)
+            raise CellError(next(having), error) from None
+        found = ([v for v in islice(values, len(own)) if v is not None] for own in parts)
+        return [(each[0] if len(each) == 1 else each or None) for each in found]
+
+    def _parts(self, cell: str) -> list[str]:
+        if is_bracketed(cell):
+            with suppress(ValueError):
+                return [str(value) for value in bracketed(cell)[0]]
+        return next((split(cell, mark) for mark in self._marks if mark in cell), [cell])
 
 
 def embedding(cell: str) -> list[float] | str:

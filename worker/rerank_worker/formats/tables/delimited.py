@@ -65,10 +65,11 @@ def _reader(column: Column, layout: Layout, delimiter: str) -> cells.Cells:
             return cells.Cells(cells.embedding, GAPS)
         case Role("embedding"), _:
             return cells.Numbers(True)
-        case (Role("objectives" | "k" | "diversity"), _) | (Role("attributes"), "number"):
+        case Role("objectives" | "k" | "diversity"), _:
             return cells.Numbers(decimal_commas)
-        case Role("attributes"), "date":
-            return cells.Dates()
+        case Role("attributes"), "number" | "date" as kind:
+            each = cells.Dates() if kind == "date" else cells.Numbers(decimal_commas)
+            return cells.Several(each, layout.separators.stated(column.heading))
         case Role("categories" | "attributes"), _:
             return Values(column, layout.separators, layout.headings.sought[role], decimal_commas)
         case Role("payload" | "context"), _:

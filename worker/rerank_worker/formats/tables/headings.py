@@ -59,18 +59,18 @@ class Headings:
         self.sought = defaultdict[Role, set[str]](set)  # the values that rules ask for
         self.kinds: dict[Role, str] = {}  # "number" or "date", where rules compare or add up
         keyed = self._study_profiles(settings)
-        self.roles = list(dict.fromkeys([*map(Role, fields), *keyed, *map(Role.named, mapped)]))
-        renamed = {n: path for n, path in renamed.items() if Role.named(n) in self.roles}
+        # A rule's key may be an objective's name, which is then read if it is headed as one.
+        in_rules = [Role("objectives", key) for field, key in keyed if field == "attributes"]
+        read = {*map(Role, fields), *keyed, *in_rules, *map(Role.named, mapped)}
+        renamed = {name: path for name, path in renamed.items() if Role.named(name) in read}
         self.paths = {Role.named(name): path for name, path in {**renamed, **mapped}.items()}
 
         own = {**_PLURALS, **{name: name for name in fields}}
         taken = {folded(path) for role, path in self.paths.items() if role.key is None}
         taken |= {folded(str(role.key)) for role in keyed} - set(_NOT_ATTRIBUTES)
         names = [(name, Role(field)) for name, field in own.items() if name not in taken]
-        for role in keyed:
-            names.append((f"{role.field}.{role.key}", role))
-            if folded(str(role.key)) not in _NOT_ATTRIBUTES:
-                names.append((str(role.key), role))
+        names += [(f"{role.field}.{role.key}", role) for role in [*keyed, *in_rules]]
+        names += [(str(r.key), r) for r in keyed if folded(str(r.key)) not in _NOT_ATTRIBUTES]
         only_as_mapped = set(map(Role.named, mapped))
         names = [(name, role) for name, role in names if role not in only_as_mapped]
         self._roles = defaultdict[str, dict[Role, None]](dict)

@@ -33,7 +33,7 @@ def read_parquet(path: Path, layout: Layout, every_column: bool) -> Iterator[Bat
         try:
             for batch in _read_part(part, part.relative_to(path), layout, every_column, seen):
                 yield batch._replace(unit=f"{name}row")
-        except pa.ArrowException as error:
+        except (pa.ArrowException, ValueError, KeyError) as error:  # or damaged metadata
             raise BadFile(f"{name}not readable as Parquet: {error}") from None
         except BadFile as error:
             raise BadFile(f"{name}{error}") from None
@@ -68,7 +68,7 @@ def _read_part(
     with part.open("rb") as file:
         parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
         schema = parquet.schema_arrow
-        implied = _partition_values(within) | arrow.range_index(schema)
+        implied = _partition_values(within) | arrow.range_index(schema, parquet.metadata.num_rows)
         headings = list(dict.fromkeys([*schema.names, *implied]))
         columns = layout.headings.columns_of(headings, every_column)
         if ID not in (role for _, role in columns) and arrow.is_text(schema, _UNNAMED_INDEX):
@@ -87,12 +87,7 @@ def _read_part(
             numbers = range(first + 1, first + len(rows) + 1)
             reader = arrow.ColumnReader(rows, implied, first, layout.settings.limits)
             if opened:
-                cells = [
-                    reader.cells(heading, layout.headings.roles_of(heading)) for heading in wanted
-                ]
-                documents = [
-                    dict(zip(wanted, row, strict=True)) for row in zip(*cells, strict=True)
-                ]
+                documents = reader.documents({h: layout.headings.roles_of(h) for h in wanted})
                 seen |= dict.fromkeys(layout.keys_in(documents))
                 table = layout.table_of(documents, every_column)
             else:
