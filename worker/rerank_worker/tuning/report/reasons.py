@@ -2,11 +2,13 @@
 
 from functools import cached_property
 
+from rerank_worker.tuning.goal import DEFAULT_METRIC
 from rerank_worker.tuning.replay import Trial
 from rerank_worker.tuning.study import Study
 from rerank_worker.tuning.wording import percent, share
 
-_SAME = 0.005  # a smaller change is not worth a headline
+_SLIGHT = 0.01
+_UNCLEAR = "no clear change in"
 
 
 class Reasons:
@@ -23,21 +25,20 @@ class Reasons:
         today = study.current or study.baseline
         if best.setting.profile.version() == today.setting.profile.version():
             return "Keep the current settings"
-        metric, sign, gain = self._goal.metric, self._goal.sign, "variety"
-        if metric.startswith("objective:"):
-            sign, gain = 1, metric.removeprefix("objective:")
-        variety = self._amount(best, today, metric, sign)
-        relevance = self._amount(best, today, self._goal.relevance, 1)
+        gain = "variety" if self._goal.metric == DEFAULT_METRIC else f"“{self._title}”"
+        variety = self._amount(best, today, self._goal.metric)
+        relevance = self._amount(best, today, self._goal.relevance)
+        if variety == relevance == _UNCLEAR:
+            return "The best setting is not clearly different from the current one"
         return f"Switch to a setting with {variety} {gain} and {relevance} relevance"
 
-    def _amount(self, trial: Trial, reference: Trial, name: str, sign: int) -> str:
+    def _amount(self, trial: Trial, reference: Trial, name: str) -> str:
         means = self._study.held_out.cohort.means
         before, after = means(reference)[name], means(trial)[name]
-        if abs(after - before) <= _SAME * abs(before):
-            return "about the same"
         change = self._study.change(trial, name, reference)
-        hedge = "probably " if change.low < 0 < change.high else ""
-        return hedge + ("more" if sign * (after - before) > 0 else "less")
+        if after == before or change.low < 0 < change.high:
+            return _UNCLEAR
+        return "slightly " * (abs(change.value) < _SLIGHT) + ("more" if after > before else "less")
 
     def rule(self) -> str:
         """How the recommendation was picked."""

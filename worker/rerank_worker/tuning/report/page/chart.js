@@ -52,6 +52,16 @@ function grid(x, y, right, bottom) {
   ];
 }
 
+// The label stands apart on a leader line, where it covers no neighbouring point.
+function callout(right, bottom) {
+  const [x, y] = pixels.get(marked.recommended);
+  const [lineEnd, baseline] = y < MARGIN.top + 40 ? [bottom - 44, bottom - 31] : [MARGIN.top + 18, MARGIN.top + 13];
+  return [
+    shape("path", { class: "callout", d: `M${x} ${y}V${lineEnd}` }),
+    shape("text", { class: "callout", x: within(x, 54, right), y: baseline }, ROLES.recommended),
+  ];
+}
+
 function within(centre, halfWidth, right) {
   return Math.min(Math.max(centre, MARGIN.left + halfWidth), right + MARGIN.right - halfWidth);
 }
@@ -89,13 +99,9 @@ function drawChart() {
   chart.replaceChildren(
     ...grid(x, y, right, bottom),
     shape("polyline", { points: frontier.map((index) => pixels.get(index)).join(" ") }),
+    ...(pixels.has(marked.recommended) ? callout(right, bottom) : []),
     ...[...roles].map(([index, role]) => point(index, role)),
   );
-  if (pixels.has(marked.recommended)) {
-    const [cx, cy] = pixels.get(marked.recommended);
-    const place = { x: within(cx, 54, right), y: cy < MARGIN.top + 24 ? cy + 27 : cy - 17 };
-    chart.append(shape("text", { class: "callout", ...place }, ROLES.recommended));
-  }
   if (pixels.has(selected)) {
     const [cx, cy] = pixels.get(selected);
     chart.append(shape("circle", { class: "ring", cx, cy, r: 11 }));
