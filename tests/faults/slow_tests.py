@@ -49,77 +49,6 @@ def assert_served_once_with_no_restart(pipeline, count):
     assert [worker.logged(RESTART) for worker in pipeline.workers if worker.logged(RESTART)] == []
 
 
-class TestOnADefaultBroker:
-    @pytest.fixture(scope="class")
-    def broker(self):
-        with cluster_or_skip() as cluster:
-            yield cluster.broker
-
-    @pytest.mark.parametrize("codec", CODECS)
-    def test_a_large_batch_on_each_of_many_partitions_fits_under_the_cap(self, broker, codec):
-        data = batch([padded("large", MIB // 2)] * 100, codec)
-        with Pipeline(broker, partitions=32) as pipeline:
-            admin = Admin(pipeline)
-            admin.configure(pipeline.input, "max.message.bytes", 60 * MIB)
-            for partition in range(32):
-                send_batch(pipeline, partition, data)
-            worker = pipeline.start_worker(program=CAPPED)
-            assert len(pipeline.read(pipeline.output, 3200, timeout_s=120)) == 3200
-            print(f"{codec}: peak of {peak_bytes(worker) / 1e6:.0f} MB")
-            assert peak_bytes(worker) < CAP_BYTES
-            admin.delete(pipeline.input)
-
-    @pytest.mark.parametrize("guarantee", GUARANTEES)
-    def test_a_quota_slows_the_worker_and_repeats_nothing(self, broker, guarantee):
-        with Pipeline(broker, settings={"kafka.guarantee": guarantee}, partitions=6) as pipeline:
-            send_numbered(pipeline, 1500, 3500)
-            with quota(broker, "rerank-worker", 100_000):
-                first = pipeline.start_worker()
-                time.sleep(15)
-                pipeline.start_worker()  # a rebalance and a stop must both end in time
-                assert first.stop() == 0
-                assert_served_once_with_no_restart(pipeline, 1500)
-
-    def test_a_fetch_may_take_longer_than_any_timeout_while_its_bytes_come(self, broker):
-        with slow_link(broker, 100_000) as address, Pipeline(broker) as pipeline:
-            pipeline.settings["kafka.bootstrap_servers"] = address
-            pipeline.send(*[padded(number, 100_000) for number in range(45)])
-            pipeline.start_worker()
-            assert_served_once_with_no_restart(pipeline, 45)
-
-    def test_added_partitions_are_served_within_seconds(self, broker):
-        with Pipeline(broker) as pipeline:
-            pipeline.start_worker()
-            pipeline.start_worker()
-            Admin(pipeline).grow(pipeline.input, 5)
-            for partition in 3, 4:
-                send_afresh(pipeline, [event(partition)], partition=partition)
-            assert len(pipeline.read(pipeline.output, 2, timeout_s=15)) == 2
-
-    @pytest.mark.parametrize("partitions", [1, 5])
-    def test_an_input_that_is_seen_to_go_is_served_once_it_is_back(self, broker, partitions):
-        with Pipeline(broker, settings={"kafka.group_instance_id": "a"}) as pipeline:
-            worker, admin = pipeline.start_worker(), Admin(pipeline)
-            admin.delete(pipeline.input)
-            wait_for(lambda: worker.logged(RESTART), "the worker to notice")
-            admin.create(pipeline.input, partitions)
-            send_afresh(pipeline, [event("back")], partition=partitions - 1)
-            assert request_ids(pipeline.read(pipeline.output, 1, timeout_s=20)) == ["back"]
-
-    @pytest.mark.parametrize("hard_limit", [8192, 400])
-    def test_exactly_once_on_many_partitions_has_files_enough_or_says_so(self, broker, hard_limit):
-        limit = f"import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (300, {hard_limit}))"
-        settings = {"kafka.guarantee": "exactly_once"}
-        with Pipeline(broker, settings=settings) as pipeline:
-            Admin(pipeline).grow(pipeline.input, 256)
-            send_numbered(pipeline, 2000, 0)
-            worker = pipeline.start_worker(program=patched(limit))
-            if hard_limit > 1024:
-                assert_served_once_with_no_restart(pipeline, 2000)
-            else:
-                wait_for(lambda: "ulimit -n" in worker.output, "the cause to be named")
-
-
 @pytest.mark.parametrize("limit", [1_046_528, 200_000])
 def test_no_request_is_over_the_brokers_limit(limit):
     with own_pipeline(partitions=6, socket_request_max_bytes=limit) as (_, pipeline):
@@ -152,3 +81,99 @@ def test_an_offline_partition_is_named_and_fails_readiness(tmp_path):
         cluster.start()
         assert request_ids(pipeline.read(pipeline.metrics, 1, timeout_s=120))[0] == "held up"
         wait_for(lambda: probe(worker, "/readyz")[0] == 200, "readiness")
+
+
+@pytest.fixture(scope="module")
+def broker():
+    # Each of a broker's threads keeps a buffer as large as the largest batch that it has met.
+    with cluster_or_skip(properties={"num.io.threads": 2, "num.network.threads": 2}) as cluster:
+        yield cluster.broker
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_large_batch_on_each_of_many_partitions_fits_under_the_cap(broker, codec):
+    data = batch([padded("large", MIB // 2)] * 100, codec)
+    with Pipeline(broker, partitions=32) as pipeline:
+        admin = Admin(pipeline)
+        admin.configure(pipeline.input, "max.message.bytes", 60 * MIB)
+        for partition in range(32):
+            send_batch(pipeline, partition, data)
+        worker = pipeline.start_worker(program=CAPPED)
+        assert len(pipeline.read(pipeline.output, 3200, timeout_s=120)) == 3200
+        print(f"{codec}: peak of {peak_bytes(worker) / 1e6:.0f} MB")
+        assert peak_bytes(worker) < CAP_BYTES
+        admin.delete(pipeline.input)
+
+
+@pytest.mark.parametrize("codec", ["none", "zstd with the largest window"])
+def test_the_costliest_events_fit_under_the_cap_beside_the_largest_batches(broker, codec):
+    costly = padded("costly", 0)[:-1] + b',"ignored":[' + b'"ab",' * (3 * MIB) + b"0]}"
+    filler = [padded("large", 15 * MIB)] * (2 if codec == "none" else 10)
+    data = batch([*filler, costly, b"{}"], codec)
+    with Pipeline(broker, partitions=6) as pipeline:
+        admin = Admin(pipeline)
+        admin.configure(pipeline.input, "max.message.bytes", 60 * MIB)
+        for partition in range(6):
+            send_batch(pipeline, partition, data)
+        worker = pipeline.start_worker(program=CAPPED)
+        metrics = pipeline.read(pipeline.metrics, 6 * (len(filler) + 2), timeout_s=180)
+        print(f"{codec}: peak of {peak_bytes(worker) / 1e6:.0f} MB")
+        assert peak_bytes(worker) < CAP_BYTES
+        assert not any(b"internal_error" in metric.value for metric in metrics)
+        admin.delete(pipeline.input)
+
+
+@pytest.mark.parametrize("guarantee", GUARANTEES)
+def test_a_quota_slows_the_worker_and_repeats_nothing(broker, guarantee):
+    with Pipeline(broker, settings={"kafka.guarantee": guarantee}, partitions=6) as pipeline:
+        send_numbered(pipeline, 1500, 3500)
+        pipeline.settings["kafka.client_id"] = pipeline.name
+        with quota(broker, pipeline.name, 100_000):
+            first = pipeline.start_worker()
+            time.sleep(15)
+            pipeline.start_worker()  # a rebalance and a stop must both end in time
+            assert first.stop() == 0
+            assert_served_once_with_no_restart(pipeline, 1500)
+
+
+def test_a_fetch_may_take_longer_than_any_timeout_while_its_bytes_come(broker):
+    with slow_link(broker, 100_000) as address, Pipeline(broker) as pipeline:
+        pipeline.settings["kafka.bootstrap_servers"] = address
+        pipeline.send(*[padded(number, 100_000) for number in range(45)])
+        pipeline.start_worker()
+        assert_served_once_with_no_restart(pipeline, 45)
+
+
+def test_added_partitions_are_served_within_seconds(broker):
+    with Pipeline(broker) as pipeline:
+        pipeline.start_worker()
+        pipeline.start_worker()
+        Admin(pipeline).grow(pipeline.input, 5)
+        for partition in 3, 4:
+            send_afresh(pipeline, [event(partition)], partition=partition)
+        assert len(pipeline.read(pipeline.output, 2, timeout_s=15)) == 2
+
+
+@pytest.mark.parametrize("partitions", [1, 5])
+def test_an_input_that_is_seen_to_go_is_served_once_it_is_back(broker, partitions):
+    with Pipeline(broker, settings={"kafka.group_instance_id": "a"}) as pipeline:
+        worker, admin = pipeline.start_worker(), Admin(pipeline)
+        admin.delete(pipeline.input)
+        wait_for(lambda: worker.logged(RESTART), "the worker to notice")
+        admin.create(pipeline.input, partitions)
+        send_afresh(pipeline, [event("back")], partition=partitions - 1)
+        assert request_ids(pipeline.read(pipeline.output, 1, timeout_s=20)) == ["back"]
+
+
+@pytest.mark.parametrize("hard_limit", [8192, 400])
+def test_exactly_once_on_many_partitions_has_files_enough_or_says_so(broker, hard_limit):
+    limit = f"import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (300, {hard_limit}))"
+    settings = {"kafka.guarantee": "exactly_once"}
+    with Pipeline(broker, settings=settings) as pipeline:
+        Admin(pipeline).grow(pipeline.input, 256)
+        send_numbered(pipeline, 2000, 0)
+        worker = pipeline.start_worker(program=patched(limit))
+        if hard_limit > 1024:
+            assert_served_once_with_no_restart(pipeline, 2000)
+        else:
+            wait_for(lambda: "ulimit -n" in worker.output, "the cause to be named")

@@ -67,6 +67,14 @@ def test_a_static_member_restarts_with_no_rebalance_and_new_partitions_are_read(
     assert "added" in request_ids(pipeline.read(pipeline.output, 4, timeout_s=30))
 
 
+def test_of_two_workers_with_one_static_id_the_first_stops_and_says_why(pipeline):
+    pipeline.settings["kafka.group_instance_id"] = "same"
+    first, _ = pipeline.start_worker(), pipeline.start_worker()
+    assert first.process.wait(30) == 1
+    assert "kafka.group_instance_id" in first.output.splitlines()[-1]
+    assert pipeline.request(event("served"))["request_id"] == "served"
+
+
 SLOW = patched("""
 import time
 from contextlib import closing

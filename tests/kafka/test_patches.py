@@ -14,6 +14,7 @@ from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.consumer.subscription_state import SubscriptionState
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from rerank_worker.kafka.client import patches
@@ -59,9 +60,9 @@ def test_a_transaction_marker_that_compaction_emptied_is_passed():
 
 @pytest.mark.parametrize(
     ("request_type", "version"),
-    [(MetadataRequest, 10), (FetchRequest, 13), (OffsetFetchRequest, 7)],
+    [(MetadataRequest, 10), (FetchRequest, 13), (OffsetFetchRequest, 7), (HeartbeatRequest, 3)],
 )
-def test_aiokafka_lacks_topic_ids_and_stable_offsets(request_type, version):
+def test_aiokafka_lacks_the_versions_that_the_worker_needs(request_type, version):
     assert max(each.API_VERSION for each in request_type._CLASSES) < version
 
 

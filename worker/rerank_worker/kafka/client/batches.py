@@ -11,13 +11,13 @@ from aiokafka.errors import CorruptRecordException
 from aiokafka.record.memory_records import MemoryRecords
 from fastcrc import crc32
 
-from rerank_worker.kafka.client.compression import PIECE_BYTES, decompress
+from rerank_worker.kafka.client.compression import decompress, window_bytes
 from rerank_worker.kafka.client.errors import StreamError
 from rerank_worker.kafka.client.records import RECORD_OVERHEAD, Record, RecordReader, Waiting
 
 POLL_BYTES = 2**20
 _POLL_S = 0.05
-_MAX_OPEN_BATCHES, _SMALL_BATCH_BYTES = 32, 2 * PIECE_BYTES
+_MAX_OPEN_BATCHES, _SMALL_BATCH_BYTES, _SMALL_WINDOW_BYTES = 32, 2 * 2**20, 4 * 2**20
 
 _HEADER = struct.Struct(">qi4xbIhiqqq6xi")
 _LENGTH_AT, _LENGTH_END, _MAGIC_AT, _CHECKED_FROM = 8, 12, 16, 21
@@ -50,19 +50,23 @@ class Budget:
         self._open: list[object] = []  # each in order of arrival, with those that wait at the end
         self._large: list[object] = []
 
-    def ration(self, pieces: Iterator[bytes]) -> Generator[bytes | Waiting, None, None]:
+    def decompress(self, codec: int, data: memoryview) -> Generator[bytes | Waiting, None, None]:
         """Gives each piece once there is room for it."""
-        ticket, size = object(), 0
+        ticket, size, pieces = object(), 0, decompress(codec, data)
+        has_large_window = window_bytes(codec, data) > _SMALL_WINDOW_BYTES
         self._open.append(ticket)
         try:
             while self._open.index(ticket) >= _MAX_OPEN_BATCHES:
                 yield True
-            for piece in pieces:
-                yield piece
-                if size <= _SMALL_BATCH_BYTES < (size := size + len(piece)):
+            while True:
+                if (has_large_window or size > _SMALL_BATCH_BYTES) and ticket not in self._large:
                     self._large.append(ticket)
                     while self._large[0] is not ticket:
                         yield True
+                if (piece := next(pieces, None)) is None:
+                    return
+                size += len(piece)
+                yield piece
         finally:
             self._open.remove(ticket)
             if ticket in self._large:
@@ -157,7 +161,7 @@ def _read_batch(
 ) -> Iterator[Record | Waiting]:
     codec, (topic, partition) = header.attributes & _CODEC, source
     offset, timestamp = header.base_offset, header.base_timestamp
-    with closing(budget.ration(decompress(codec, memoryview(data)[body]))) as pieces:
+    with closing(budget.decompress(codec, memoryview(data)[body])) as pieces:
         if codec:
             reader = RecordReader(b"", 0, pieces, budget.max_value_bytes)
         else:

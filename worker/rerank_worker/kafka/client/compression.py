@@ -10,7 +10,7 @@ import lz4.frame  # type: ignore[import-untyped]
 import zstandard
 from aiokafka.protocol.types import UnsignedVarInt32
 
-PIECE_BYTES = 2**20
+PIECE_BYTES = 2**18
 _GZIP, _SNAPPY, _LZ4, _ZSTD = 1, 2, 3, 4
 _READERS: dict[int, Callable[[memoryview], Any]] = {
     _GZIP: lambda data: gzip.GzipFile(fileobj=BytesIO(data)),
@@ -19,7 +19,8 @@ _READERS: dict[int, Callable[[memoryview], Any]] = {
 }
 # Java frames its snappy blocks after this header. librdkafka sends one bare block.
 _XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\0", 16
-_WHOLE_SNAPPY_BYTES = 2 * PIECE_BYTES
+_WHOLE_SNAPPY_BYTES = 2**21
+_SNAPPY_HISTORY_BYTES = 2**20  # compressors look back 64 KiB at most
 _LONG_LITERAL = bytes([63 << 2])  # snappy's tag for a literal with a length of four bytes
 
 
@@ -32,6 +33,11 @@ def decompress(codec: int, data: memoryview) -> Iterator[bytes]:
     with _READERS[codec](data) as reader:
         while piece := reader.read(PIECE_BYTES):
             yield piece
+
+
+def window_bytes(codec: int, data: memoryview) -> int:
+    """What zstd's decoder reserves at once, whatever the size of the output."""
+    return zstandard.get_frame_parameters(data).window_size if codec == _ZSTD and data else 0
 
 
 def _snappy_blocks(data: memoryview) -> Iterator[memoryview]:
@@ -63,7 +69,7 @@ def _snappy_pieces(block: memoryview) -> Iterator[bytes]:
             parts += _LONG_LITERAL, (len(earlier) - 1).to_bytes(4, "little"), earlier
         output = bytes(cramjam.snappy.decompress_raw(b"".join([*parts, block[at:end]])))
         yield output[len(earlier) :]
-        at, earlier = end, output[-PIECE_BYTES:]
+        at, earlier = end, output[-_SNAPPY_HISTORY_BYTES:]
 
 
 def _snappy_cut(block: memoryview, at: int) -> tuple[int, int]:

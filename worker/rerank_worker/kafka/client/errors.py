@@ -9,3 +9,7 @@ class StreamError(RerankError):
 
 class Interruption(StreamError):
     """A fault that passes. The worker connects again and goes on from its committed offsets."""
+
+
+class Replaced(StreamError):
+    """Another worker has this one's static id. Trying again would only push that one out."""

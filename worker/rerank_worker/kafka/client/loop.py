@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from aiokafka import errors
 
-from rerank_worker.kafka.client.errors import Interruption, StreamError
+from rerank_worker.kafka.client.errors import Interruption, Replaced, StreamError
 from rerank_worker.observability.logs import show_client_logs
 
 try:
@@ -52,6 +52,8 @@ def _translate(error: BaseException) -> BaseException:
             return Interruption("the connection to Kafka was lost")
         case errors.ProducerFenced():
             return Interruption("another producer took over, or a transaction timed out")
+        case errors.FencedInstanceIdError():
+            return Replaced("another worker has joined with this kafka.group_instance_id")
         case errors.InvalidSessionTimeoutError():
             return StreamError("the broker does not allow this kafka.session_timeout_ms")
         case errors.KafkaError(__cause__=errors.KafkaError() | StreamError() as cause):

@@ -21,7 +21,12 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from rerank_worker.kafka.client.batches import POLL_BYTES, Budget, Fetched, batch_spans
 from rerank_worker.kafka.client.errors import StreamError
-from rerank_worker.kafka.client.protocol import UNSTABLE_OFFSET_COMMIT, FetchById, StableOffsetFetch
+from rerank_worker.kafka.client.protocol import (
+    UNSTABLE_OFFSET_COMMIT,
+    FetchById,
+    StableOffsetFetch,
+    StaticHeartbeat,
+)
 from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.client.timeouts import stall_timeout
 
@@ -189,6 +194,10 @@ class _Coordinator(GroupCoordinator):  # type: ignore[misc]
     def __init__(self, consumer: "Consumer", *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._is_outdated = consumer.is_outdated
+        if self._group_instance_id:
+            static = partial(StaticHeartbeat, self._group_instance_id)
+            beat = _using(GroupCoordinator._do_heartbeat, HeartbeatRequest=static)
+            self._do_heartbeat = partial(beat, self)
 
     _fetch_offsets = _using(
         GroupCoordinator._do_fetch_commit_offsets, OffsetFetchRequest=StableOffsetFetch

@@ -13,6 +13,7 @@ from aiokafka import errors
 from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import (
     Boolean,
@@ -101,6 +102,11 @@ _OFFSET_FETCH_V7 = _version(
             partition=Int32, offset=Int64, leader_epoch=Int32, metadata=_String, error_code=Int16)),
         error_code=Int16),
 )
+_HEARTBEAT_V4 = _version(
+    12, 4,
+    _fields(group=_String, generation_id=Int32, member_id=_String, instance_id=_String),
+    _fields(throttle_time_ms=Int32, error_code=Int16),
+)
 # fmt: on
 
 
@@ -121,6 +127,19 @@ class StableOffsetFetch(OffsetFetchRequest):  # type: ignore[misc]
         if not _is_offered(_OFFSET_FETCH_V7, versions):
             return super().prepare(versions)
         return _OFFSET_FETCH_V7(self._consumer_group, self._partitions, True)
+
+
+class StaticHeartbeat(HeartbeatRequest):  # type: ignore[misc]
+    """Names the instance, so that a member learns when another has taken its id (KIP-345)."""
+
+    def __init__(self, instance_id: str, *member: Any) -> None:
+        super().__init__(*member)
+        self._fields = *member, instance_id
+
+    def prepare(self, versions: _Versions) -> Any:
+        if not _is_offered(_HEARTBEAT_V4, versions):
+            return super().prepare(versions)
+        return _HEARTBEAT_V4(*self._fields)
 
 
 class FetchById(FetchRequest):  # type: ignore[misc]

@@ -57,7 +57,7 @@ class RecordReader:
             keep = value_size
             if value_size > self._max_value_bytes:
                 keep = _SAMPLE_BYTES
-                record.excess = f"the event has {value_size:,} bytes, over limits.max_event_bytes"
+                record.excess = f"the value has {value_size:,} bytes, over limits.max_event_bytes"
             record.value = yield from self._take(value_size, keep)
             record.memory += keep
 

@@ -69,6 +69,7 @@ class Server:
 
     def _begin(self, record: Record, age_ms: int | None, step: Callable[..., T]) -> T | Outcome:
         if record.excess:
+            self._handler.output.register()  # as the handler would, so that routing cannot fail
             return rejected("too_large", record.excess)
         if (age_ms or 0) > self._max_age_ms:
             return self._handler.skip(record.value, record.headers, "older than input.max_age_ms")

@@ -11,7 +11,7 @@ import structlog
 from rerank_worker.catalog.loading import load_file
 from rerank_worker.config import Settings
 from rerank_worker.kafka.client.cluster import connect
-from rerank_worker.kafka.client.errors import Interruption, StreamError
+from rerank_worker.kafka.client.errors import Interruption, Replaced, StreamError
 from rerank_worker.kafka.client.loop import run_clients
 from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Refused
 from rerank_worker.kafka.client.topics import dead_letter_shortfall, inspect_topics
@@ -83,7 +83,7 @@ def _run_sessions(worker: Worker) -> None:
                 attempts, backoff_s = 0, FIRST_BACKOFF_S
             learned = isinstance(error, Refused) and worker.destinations.learn(error)
             attempts += not (learned or isinstance(error, Interruption))
-            if attempts == MAX_ATTEMPTS:
+            if attempts == MAX_ATTEMPTS or isinstance(error, Replaced):
                 raise
             if health.draining:
                 raise StreamError(f"stopped with records to be served again: {error}") from None
