@@ -15,7 +15,9 @@ class RepeatedIds:
 
     def __init__(self, id_column: Column) -> None:
         self._id_column = id_column
-        self._hashes = array("q")  # far smaller than the ids themselves
+        # Far smaller than the ids. They are kept to the end, since glibc answers the freeing of a
+        # large block by taking later ones from its heap, where the growing catalog leaves holes.
+        self._hashes = array("q")
         self._waiting: dict[str, list[Any]] = {}  # the cells so far, of ids with rows to come
 
     def survey(self, ids: list[str | None]) -> None:
@@ -27,7 +29,6 @@ class RepeatedIds:
         hashes = np.frombuffer(self._hashes, np.int64)
         hashes.sort()
         repeated, extra = np.unique(hashes[1:][hashes[1:] == hashes[:-1]], return_counts=True)
-        self._hashes = array("q")
         return dict(zip(repeated.tolist(), (extra + 1).tolist(), strict=True))
 
     def merged(self, batch: Batch) -> Batch:
