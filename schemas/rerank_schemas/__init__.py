@@ -2,15 +2,27 @@
 
 from rerank_schemas.candidate_list import CandidateList
 from rerank_schemas.candidates import Candidate, CandidateColumns
-from rerank_schemas.results import DiversifiedList, Item, MetricEvent, Notice, Refusal
+from rerank_schemas.conditions import Condition
+from rerank_schemas.results import DiversifiedList, Item, MetricEvent, Notice, PassedOver, Refusal
+from rerank_schemas.rules import Boost, Cap, Dedupe, Exclude, Pin, Quota, Rule, Total
 
 __all__ = [
+    "Boost",
     "Candidate",
     "CandidateColumns",
     "CandidateList",
+    "Cap",
+    "Condition",
+    "Dedupe",
     "DiversifiedList",
+    "Exclude",
     "Item",
     "MetricEvent",
     "Notice",
+    "PassedOver",
+    "Pin",
+    "Quota",
     "Refusal",
+    "Rule",
+    "Total",
 ]

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StrictStr
 
 from rerank_schemas.candidates import Candidates, History
-from rerank_schemas.values import AnySpelling, Each, Embedding, Finite, Name
+from rerank_schemas.rules import RequestRules
+from rerank_schemas.values import AnySpelling, ByName, Each, Embedding, Finite, Name
 
 
 class CandidateList(BaseModel):
@@ -21,6 +22,8 @@ class CandidateList(BaseModel):
     history: History | None = None
     query_embedding: Embedding | None = None
     similarity: Each[Each[Finite]] | None = None
-    target: dict[str, Annotated[Finite, Field(ge=0)]] | None = None
-    labels: dict[str, Finite] | None = None
+    target: ByName[Annotated[Finite, Field(ge=0)]] | None = None
+    labels: ByName[Finite] | None = None
+    rules: RequestRules | None = None
+    explain: bool | None = None
     context: Any = None

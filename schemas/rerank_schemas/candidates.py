@@ -4,7 +4,6 @@ Objects are turned into columns before they are checked. Both forms then pass th
 and pydantic makes no object for each candidate.
 """
 
-from collections.abc import Mapping
 from operator import itemgetter
 from typing import Annotated, Any, Required
 
@@ -12,20 +11,29 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Discriminator,
+    Field,
+    InstanceOf,
     StrictStr,
     Tag,
     TypeAdapter,
-    ValidationInfo,
+    WithJsonSchema,
 )
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
 from rerank_schemas.categories import Categories, CategoriesColumn
-from rerank_schemas.values import Attribute, Each, Embedding, Name, Number
+from rerank_schemas.values import ByName, Each, Embedding, Name, Number
 
 # These tags show up in the location of an error; they are no part of the event.
 BY_ITEM, WHOLE = "<by item>", "<whole>"
 _by_shape = Discriminator(lambda column: WHOLE if isinstance(column, str | dict) else BY_ITEM)
+
+# The column that keeps what else the candidates say, such as `"adult": true`, in case a rule names
+# it: their objects as they were sent, or the columns that have no standard name.
+OWN_KEYS = "own_keys"
+# Their values are checked by the worker, and only where a profile or a rule names them.
+Attributes = Annotated[InstanceOf[dict[str, Any]], WithJsonSchema({"type": "object"})]
 
 
 class Candidate(TypedDict, total=False):
@@ -34,10 +42,10 @@ class Candidate(TypedDict, total=False):
     id: Required[Name]
     score: Number | None
     categories: Categories | None
-    attributes: dict[str, Attribute | None] | None
+    attributes: Attributes | None
     embedding: Embedding | None
     text: StrictStr | None
-    objectives: dict[str, Number | None] | None
+    objectives: ByName[Number | None] | None
     payload: Any
 
 
@@ -48,8 +56,8 @@ class CandidateColumns(TypedDict, total=False):
     score: Each[Number | None]
     categories: CategoriesColumn
     attributes: Annotated[
-        Annotated[Each[dict[str, Attribute | None] | None], Tag(BY_ITEM)]
-        | Annotated[dict[str, Each[Attribute | None] | None], Tag(WHOLE)],
+        Annotated[Each[Attributes | None], Tag(BY_ITEM)]
+        | Annotated[ByName[list[Any] | None], Tag(WHOLE)],
         _by_shape,
     ]
     embedding: Annotated[
@@ -58,32 +66,32 @@ class CandidateColumns(TypedDict, total=False):
     ]
     text: Each[StrictStr | None]
     objectives: Annotated[
-        Annotated[Each[dict[str, Number | None] | None], Tag(BY_ITEM)]
-        | Annotated[dict[str, Each[Number | None] | None], Tag(WHOLE)],
+        Annotated[Each[ByName[Number | None] | None], Tag(BY_ITEM)]
+        | Annotated[ByName[Each[Number | None] | None], Tag(WHOLE)],
         _by_shape,
     ]
     payload: Each[Any]
+    own_keys: SkipJsonSchema[Annotated[Any, Field(exclude=True)]]
 
 
 CANDIDATE_FIELDS = tuple(Candidate.__annotations__)
-_OWN_NAMES = {name: name for name in CANDIDATE_FIELDS}
+_STANDARD = frozenset(CANDIDATE_FIELDS)
 _objects: TypeAdapter[list[dict[Any, Any]]] = TypeAdapter(Each[dict[Any, Any]])
 
 
-def _to_columns(candidates: Any, info: ValidationInfo) -> Any:
-    """The validation context, if there is one, maps each field's name in the event to ours."""
-    names: Mapping[str, str] = info.context or _OWN_NAMES
+def _to_columns(candidates: Any) -> Any:
     if isinstance(candidates, dict):
-        return {
-            names[key]: column
-            for key, column in candidates.items()
-            if key in names and column is not None
-        }
+        columns = {key: column for key, column in candidates.items() if column is not None}
+        if others := columns.keys() - _STANDARD - {OWN_KEYS}:
+            columns[OWN_KEYS] = {key: columns[key] for key in others}
+        return columns
     if not isinstance(candidates, list):
         raise PydanticCustomError("wrong_type", "not a list of objects or an object of columns")
     try:
         keys = set().union(*candidates)
-        columns = {names[key]: _column(candidates, key) for key in keys if key in names}
+        columns = {key: _column(candidates, key) for key in keys & _STANDARD}
+        if keys - _STANDARD:
+            columns[OWN_KEYS] = candidates
     except (TypeError, AttributeError):
         columns = {}
     if "id" not in columns:
@@ -99,17 +107,17 @@ def _column(rows: list[dict[str, Any]], key: str) -> list[Any]:
         return [row.get(key) for row in rows]
 
 
-def _history_to_columns(history: Any, info: ValidationInfo) -> Any:
+def _history_to_columns(history: Any) -> Any:
     if isinstance(history, list):
-        names = info.context or _OWN_NAMES
-        id_key = next((key for key in names if names[key] == "id"), "id")
-        history = [item if isinstance(item, dict) else {id_key: item} for item in history]
-    return _to_columns(history, info)
+        history = [item if isinstance(item, dict) else {"id": item} for item in history]
+    return _to_columns(history)
 
 
 def _equal_lengths(columns: dict[str, Any]) -> dict[str, Any]:
     count = len(columns["id"])
     for name, column in columns.items():
+        if name == OWN_KEYS:  # checked only where it is used
+            continue
         if isinstance(column, dict):
             for key, inner in column.items():
                 if inner is not None and len(inner) != count:

@@ -10,22 +10,25 @@ from functools import reduce
 from itertools import accumulate
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, TypeAdapter, ValidationError
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from rerank_schemas.values import Each, Name
+from rerank_schemas.values import ByName, Each, Finite, Name, NaN
 
-Categories = list[Name] | Name
+Weight = Annotated[Finite, Field(ge=0, le=1e30)]
+Categories = list[Name | None] | Name | dict[str, Weight]
 
 _check_cells = TypeAdapter(list[Any]).validator.validate_python
-_check_values = TypeAdapter(Each[Name]).validator.validate_python
-_LIST_OR_NULL = {list, type(None)}
+_check_values = TypeAdapter(Each[Name | NaN | None]).validator.validate_python
+_check_weights = TypeAdapter(Each[ByName[Weight | None] | None]).validator.validate_python
+_USUAL_CELLS = {list, dict, type(None)}
 
 
 def _checked(column: Any) -> list[Any]:
     cells: list[Any] = _check_cells(column)
-    if not set(map(type, cells)) <= _LIST_OR_NULL:
-        cells = [_as_list(cell) for cell in cells]
+    if not (kinds := set(map(type, cells))) <= _USUAL_CELLS:
+        cells = [_as_usual(cell) for cell in cells]
+        kinds = set(map(type, cells))
     try:
         _check_values(reduce(operator.iconcat, filter(None, cells), []))
     except ValidationError as error:
@@ -34,15 +37,21 @@ def _checked(column: Any) -> list[Any]:
         problem = PydanticCustomError("wrong_type", "not a string, an integer or a list of them")
         fault = InitErrorDetails(type=problem, loc=(row,), input=None)
         raise ValidationError.from_exception_data("categories", [fault]) from None
+    if dict in kinds:
+        weighted = _check_weights([cell if type(cell) is dict else None for cell in cells])
+        cells = [weights or cell for weights, cell in zip(weighted, cells, strict=True)]
     return cells
 
 
-def _as_list(cell: Any) -> list[Any] | None:
+def _as_usual(cell: Any) -> Any:
     if hasattr(cell, "tolist"):  # NumPy's arrays and scalars
         cell = cell.tolist()
     if isinstance(cell, list | tuple | set | frozenset):
         return list(cell)
-    return None if cell is None else [cell]
+    if isinstance(cell, dict):
+        return dict(cell)
+    is_absent = cell is None or (isinstance(cell, str | float) and (cell == "" or cell != cell))
+    return None if is_absent else [cell]
 
 
 CategoriesColumn = Annotated[

@@ -12,6 +12,25 @@ class Notice(BaseModel):
     message: str
 
 
+class Explanation(BaseModel):
+    """Why an item was picked. `rules` pinned or boosted it, or kept a better one out."""
+
+    relevance: float
+    gain: float
+    rules: list[str]
+
+
+class PassedOver(BaseModel):
+    """Why a candidate is not in the list. `similar_to` is the item that cost it most."""
+
+    id: str | int
+    reason: Literal[
+        "excluded", "history", "duplicate", "masked", "no_score", "unknown", "rule", "outranked"
+    ]
+    rule: str | None = None
+    similar_to: str | int | None = None
+
+
 class Item(BaseModel):
     """One pick. `original_rank` is its place in score order."""
 
@@ -20,6 +39,7 @@ class Item(BaseModel):
     rank: int
     original_rank: int
     payload: Any = None
+    explain: Explanation | None = None
 
 
 class DiversifiedList(BaseModel):
@@ -36,6 +56,7 @@ class DiversifiedList(BaseModel):
     items: list[Item]
     warnings: list[Notice]
     context: Any = None
+    passed_over: list[PassedOver] | None = None
 
 
 class Refusal(BaseModel):
@@ -88,6 +109,7 @@ class MetricEvent(BaseModel):
     relevance_kept: float | None = None
     overlap: float | None = None
     warnings: list[str] = []
+    rules: dict[str, int] | None = None
     rerank_us: int | None = None
     age_ms: int | None = None
     source: Source | None = None

@@ -12,18 +12,21 @@ from tests.catalog.support import Shop
 PROFILE = {
     "similarity": {"categories": 1, "author": 1, "embedding": 1, "text": 1},
     "objectives": {"score": 1, "dwell": 0.5},
-    "rules": [{"type": "cap", "field": "author", "max": 2}],
+    "rules": [
+        {"type": "cap", "field": "author", "max": 2},
+        {"type": "boost", "add": 0.3, "where": {"dwell": {"gt": 4}}},
+    ],
     "diversity": 0.6,
 }
 IDS = [7, "7", "007", "a", 'q"\\', "日本語", "", "an-id-that-is-longer-than-a-word", 2**64 - 1, -1]
 
 names = st.sampled_from(IDS)
-values = st.sampled_from(["x", "y", 12, "12", "ü", "a,b]"]) | st.text("pq", max_size=12)
+values = st.sampled_from(["x", "y", 12, "12", "ü", "a,b]"]) | st.text("pq", min_size=1, max_size=12)
 sets = values | st.lists(values, max_size=4)
 features = st.fixed_dictionaries(
     {},
     optional={
-        "categories": sets,
+        "categories": sets | st.dictionaries(st.sampled_from(["x", "y", "12"]), st.integers(0, 9)),
         "attributes": st.fixed_dictionaries({}, optional={"author": sets, "unread": values}),
         "embedding": st.lists(st.integers(-2, 2), min_size=3, max_size=3),
         "text": st.text("ab", max_size=4),

@@ -38,8 +38,8 @@ def test_the_environment_changes_one_option_of_a_profile(saved, monkeypatch):
     assert (profile.k, profile.normalize) == (3, "rank")
 
 
-def test_named_profiles_leave_the_default_in_place(saved):
-    assert load_settings(saved("[profiles.home]\nk = 3\n")).profiles.keys() == {"default", "home"}
+def test_named_profiles_take_the_place_of_the_default(saved):
+    assert load_settings(saved("[profiles.home]\nk = 3\n")).profiles.keys() == {"home"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

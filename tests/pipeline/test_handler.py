@@ -34,7 +34,7 @@ def test_a_fault_in_any_phase_leaves_its_neighbours_served(monkeypatch):
 
 def test_slow_events_are_left_for_a_thread_and_served_there():
     profiles = {"cover": {"strategy": "cover"}, "text": {"similarity": {"text": 1}}}
-    handler = Handler(Settings.model_validate({"profiles": profiles}))
+    handler = Handler(Settings.model_validate({"profiles": profiles | {"default": {}}}))
     slow = [
         event("large", context="x" * 2**20),
         event("pairs", 2000, profile="cover"),

@@ -66,10 +66,12 @@ BAD_FIELDS = {
         *(second(id=bad) for bad in (None, 1.5, True, ["b"], {}, 2**64, -(2**63) - 1)),
     ],
     "candidates[1].score": [
-        second(score=bad) for bad in ("high", "NaN", "inf", "-Infinity", "1e999", "", True, [1], {})
+        second(score=bad) for bad in ("high", "NaN", "inf", "-Infinity", "1e999", True, [1], {})
     ],
-    "candidates[1].categories": [second(categories=bad) for bad in ([["x"]], {"x": 1}, [0.5])],
-    "candidates[1].attributes": [second(attributes=bad) for bad in ("ann", ["a"], {"a": {"b": 1}})],
+    "candidates[1].categories": [
+        second(categories=bad) for bad in ([["x"]], {"x": -1}, {"x": "1"}, [0.5])
+    ],
+    "candidates[1].attributes": [second(attributes=bad) for bad in ("ann", ["a"])],
     "candidates[1].embedding": [
         second(embedding=bad)
         for bad in (
@@ -199,7 +201,7 @@ def test_metric_events_quote_no_user_payload_or_text(fault):
     [
         GOOD | {"profile": "p" * 100_000},
         GOOD | {"schema_version": "v" * 100_000},
-        second(attributes={"a" * 100_000: {}}),
+        second(objectives={"a" * 100_000: {}}),
         event_of([{"id": i, "score": "high"} for i in range(5_000)]),
     ],
 )

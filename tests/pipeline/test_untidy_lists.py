@@ -26,7 +26,8 @@ def test_rubbish_candidates_change_nothing_but_the_warnings(rng):
 
     tidy, untidy = serve(event, profile), serve_noted(event | {"candidates": candidates}, profile)
     assert untidy.result["items"] == tidy.result["items"]
-    assert untidy.warnings == tidy.warnings | codes == set(untidy.metric["warnings"])
+    assert untidy.warnings == set(untidy.metric["warnings"])
+    assert untidy.warnings ^ (tidy.warnings | codes) <= {"similarity_missing"}  # rubbish has all
     assert untidy.metric["after"] == pytest.approx(tidy.metric["after"], abs=1e-5)
 
 

@@ -6,7 +6,7 @@ from hypothesis import assume, note, reject
 
 from tests.pipeline.serving import serve
 from tests.reference.problem import Problem
-from tests.reference.rules import holds
+from tests.reference.rules import holds, is_hard, is_pinned, ranked_constraints
 from tests.reference.selection import TooCloseError, rerank
 
 
@@ -38,14 +38,22 @@ def assert_matches_reference(event, profile):
 
 def assert_rules_hold_or_warn(problem, served):
     picks = problem.find(served.ids)
-    unkept = [rule for rule in problem.rules if not holds(rule, problem, picks)]
-    hard = [rule for rule in unkept if rule.get("hard") or rule["type"] == "exclude"]
+    exclusions = [rule for rule in problem.rules if rule["type"] == "exclude"]
+    rules = exclusions + ranked_constraints(problem)
+    unkept = [rule for rule in rules if not holds(rule, problem, picks)]
+    hard = list(filter(is_hard, unkept))
     for rule in hard:  # only for want of slots or candidates, never by a wrong item in a slot
+        assert rule["type"] in ("quota", "pin"), rule
         if rule["type"] == "quota":
             others = [item for item in picks if not item.matches(rule["where"])]
             assert len(others) <= max(problem.k - rule["min"], 0), rule
-        else:
-            assert rule["type"] == "pin" and rule["position"] > len(picks), rule
-    assert ("short_list" in served.warnings) == (len(picks) < problem.k or bool(hard))
+        else:  # or because an earlier pin has the same position
+            pins = [other for other in rules[: rules.index(rule) + 1] if other["type"] == "pin"]
+            for slot, item in enumerate(picks):
+                here = [pin for pin in pins if is_pinned(pin, problem, slot)]
+                assert rule not in here or any(item.matches(pin["where"]) for pin in here), rule
+    all_excluded = problem.asked and not problem.k and problem.admitted != problem.items
+    is_short = len(picks) < problem.k or hard or all_excluded
+    assert ("short_list" in served.warnings) == bool(is_short)
     if len(picks) == problem.k or any(rule["type"] == "cap" for rule in unkept):
         assert ("rule_relaxed" in served.warnings) == (unkept != hard)

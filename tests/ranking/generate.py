@@ -62,6 +62,9 @@ BLENDS = [
 CATEGORIES = ["news", "News", "体育", "tech", 12, "12"]
 AUTHORS = ["ann", "bo", "cy"]
 TAGS = ["new", "sale", "local"]
+PRICES = [5, 10.0, "10", 19.9, 20, 30, 45.5]
+DATES = ["2025-12-31", "2026-03-01T10:00:00", "2026-03-01T06:00:00-05:00", "2026-07-01"]
+KINDS = ("cap", "pin", "quota", "boost", "exclude", "dedupe", "total")
 TEXTS = ["red shoe", "red shoes", "blue shoe", "红色的鞋", "红色的帽子", "hat 🎩"]
 WHERES = [
     {"author": "ann"},
@@ -70,6 +73,14 @@ WHERES = [
     {"categories": "news"},
     {"categories": ["tech", 12], "author": "bo"},
     {"id": ["i1", "i4"]},
+    {"price": {"lt": 20}},
+    {"price": {"gte": 10, "lte": "30"}, "author": {"not": "cy"}},
+    {"price": {"not": {"gt": 10}}},
+    {"added": {"gt": "2026-03-01T12:00:00+02:00"}},
+    {"tags": {"exists": False}},
+    {"categories": {"exists": True, "not": ["news", 12.0]}},
+    {"score": {"gte": 0.03}},
+    {"id": {"not": ["i0", "i2", "i3"]}},
 ]
 
 
@@ -87,7 +98,11 @@ def features(rng, gaps):
         "embedding": [rng.choice([1, 2, -1]), *(rng.randint(-2, 2) for _ in range(3))],
         "text": rng.choice(TEXTS),
         "attributes": {"author": rng.choice(AUTHORS), "tags": some(rng, TAGS, 2)},
+        "price": rng.choice(PRICES),
     }
+    found["attributes"]["added"] = rng.choice(DATES)
+    if one_in(rng, 5):
+        found["categories"] = {str(name): rng.choice([1, 3, 0.25]) for name in found["categories"]}
     if not gaps:
         return found
     if one_in(rng, 6):
@@ -134,7 +149,7 @@ def profile(rng, name, *, window=False):
     return made
 
 
-def rules(rng, kinds=("cap", "pin", "quota", "boost", "exclude"), most=3):
+def rules(rng, kinds=KINDS, most=3):
     positions = [1, 2, 3, 4, 6]
     rng.shuffle(positions)
     made = [rule(rng, kind, positions.pop()) for kind in some(rng, kinds, most)]
@@ -144,19 +159,27 @@ def rules(rng, kinds=("cap", "pin", "quota", "boost", "exclude"), most=3):
 
 
 def rule(rng, kind, position):
-    made = {"type": kind}
-    if kind == "cap":
-        made |= {"field": rng.choice(["author", "tags", "categories"]), "max": rng.randint(1, 2)}
-        if one_in(rng, 2):
-            made["window"] = made["max"] + rng.randint(1, 3)
-    else:
-        made["where"] = rng.choice(WHERES)
+    if kind == "dedupe":
+        return {"type": kind, "similarity": rng.choice([0.43, 0.77, 1])}
+    if kind == "total":
+        return {"type": kind, "field": "price", "max": rng.choice([29.9, 60, 100])}
+    made = {"type": kind} | (cap(rng) if kind == "cap" else {"where": rng.choice(WHERES)})
     if kind == "pin":
         made["position"] = position
+        made |= {"every": rng.randint(1, 4)} if one_in(rng, 3) else {}
+        made |= {"exclusive": True} if one_in(rng, 3) else {}
     if kind == "quota":
         made["min"] = rng.randint(1, 3)
     if kind == "boost":
-        made["factor"] = rng.choice([1.73, 0.41])
+        made |= rng.choice([{"factor": 1.73}, {"factor": 0.41}, {"add": 0.37}, {"add": -0.59}])
     if kind in ("cap", "pin", "quota") and one_in(rng, 3):
         made["hard"] = True
     return made
+
+
+def cap(rng):
+    fields = ["author", "tags", "categories", ["author", "tags"], ["tags", "categories", "author"]]
+    field, where = {"field": rng.choice(fields)}, {"where": rng.choice(WHERES)}
+    made = rng.choice([field, field, where, field | where])
+    made |= {"share": rng.choice([0.1, 0.4, 0.5])} if one_in(rng, 4) else {"max": rng.randint(1, 2)}
+    return made | ({"window": rng.randint(2, 5)} if one_in(rng, 2) else {})

@@ -117,4 +117,4 @@ AWKWARD = st.text('ab"\\,[]n\0é😀', max_size=20) | st.integers(-2, 2) | st.sa
 def test_values_share_a_code_only_if_they_are_spelt_alike(values):
     codes = {}
     expected = [codes.setdefault(str(value), len(codes)) for value in values]
-    assert identify(scanner.write([values])).tolist() == expected
+    assert identify(scanner.write_ids([values])).tolist() == expected

@@ -11,6 +11,7 @@ from tests.ranking.compare import assert_rules_hold_or_warn, reference_list, ser
 from tests.ranking.generate import EVERY, GREEDY, RANDOMS, WITHOUT_DIVERSITY, one_in
 from tests.reference.items import by_score
 from tests.reference.problem import Problem
+from tests.reference.rules import is_hard, ranked_constraints
 
 each_strategy = pytest.mark.parametrize("name", EVERY)
 quick = settings(max_examples=15)
@@ -79,7 +80,7 @@ def test_hard_rules_hold_and_soft_ones_give_way_aloud(name, rng):
     profile["rules"] = any_rules(rng, name)
     problem, served = Problem(event, profile), serve_noted(event, profile)
     assert len(set(served.ids)) == len(served.ids)
-    assert len(served.ids) == problem.k or any(rule.get("hard") for rule in profile["rules"])
+    assert len(served.ids) == problem.k or any(map(is_hard, ranked_constraints(problem)))
     assert_rules_hold_or_warn(problem, served)
 
 

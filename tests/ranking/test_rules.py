@@ -18,7 +18,9 @@ from tests.ranking.generate import GREEDY, RANDOMS, one_in
         ("boost", "exclude"),
         ("cap", "quota"),
         ("cap", "pin"),
-        ("cap", "pin", "quota", "boost", "exclude"),
+        ("dedupe", "pin"),
+        ("total", "pin", "quota"),
+        generate.KINDS,
     ],
     ids="+".join,
 )
@@ -27,7 +29,10 @@ from tests.ranking.generate import GREEDY, RANDOMS, one_in
 def test_rules_match_the_reference(kinds, rng):
     event = generate.event(rng, history=one_in(rng, 2))
     profile = generate.profile(rng, rng.choice(list(GREEDY)), window=one_in(rng, 4))
-    assert_matches_reference(event, profile | {"rules": generate.rules(rng, kinds)})
+    profile |= {"rules": generate.rules(rng, kinds), "history_window": rng.choice([20, 1, 0])}
+    if one_in(rng, 3):
+        event["rules"] = generate.rules(rng, kinds, 2)
+    assert_matches_reference(event, profile)
 
 
 def cap(most, **more):
@@ -95,7 +100,7 @@ def test_by_hand(tags, k, rules, ids, warning):
 
 @pytest.mark.parametrize(
     ("rule", "history_window", "first"),
-    [(cap(1, window=2), 20, "c"), (cap(1, window=2), 0, "b"), (cap(1), 20, "b")],
+    [(cap(1, window=2), 20, "c"), (cap(1, window=2), 0, "c"), (cap(1), 20, "b")],
 )
 def test_only_windowed_caps_look_back_into_history(rule, history_window, first):
     profile = {"strategy": "relevance", "rules": [rule], "history_window": history_window}

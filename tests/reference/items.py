@@ -4,6 +4,8 @@ import math
 import statistics
 from dataclasses import dataclass
 
+from tests.reference.conditions import meets, spelling, value_set
+
 
 @dataclass(eq=False)
 class Item:
@@ -17,29 +19,34 @@ class Item:
     r: float = 1.0
 
     def values(self, field):
-        return self.fields.get(field, set())
+        return value_set(self.fields.get(field))
+
+    def weights(self, field):
+        """None unless the values were sent with weights."""
+        if not isinstance(sent := self.fields.get(field), dict):
+            return None
+        return {
+            value: weight for name, weight in sent.items() for value in value_set({name: weight})
+        }
 
     def matches(self, where):
-        return all(self.values(field) & value_set(wanted) for field, wanted in where.items())
-
-
-def value_set(values):
-    if values is None:
-        return set()
-    return {str(value) for value in (values if isinstance(values, list) else [values])}
+        return all(meets(self.fields.get(field), match) for field, match in where.items())
 
 
 def read_item(sent, position=None):
     sent = sent if isinstance(sent, dict) else {"id": sent}
-    fields = {"id": sent["id"], "categories": sent.get("categories")} | sent.get("attributes", {})
+    named = sent | sent.get("objectives", {})
+    named |= {
+        key: value for key, value in sent.get("attributes", {}).items() if value not in (None, "")
+    }
     return Item(
-        id=str(sent["id"]),
+        id=spelling(sent["id"]),
         position=position,
-        score=None if sent.get("score") is None else float(sent["score"]),
-        fields={name: value_set(values) for name, values in fields.items()},
+        score=None if sent.get("score") in (None, "") else float(sent["score"]),
+        fields=named,
         embedding=sent["embedding"] if any(sent.get("embedding") or []) else None,
         text=sent.get("text") or None,
-        objectives=sent.get("objectives", {}),
+        objectives=sent | sent.get("objectives", {}),
     )
 
 
@@ -54,7 +61,10 @@ def tidy_candidates(event, profile):
         query = event.get("query_embedding")
         for item in items:
             item.score = cosine(query, item.embedding) if query else -item.position
-    floor = profile.get("mask_below", -1e9)
+    elif profile.get("lower_is_better"):
+        for item in items:
+            item.score = None if item.score is None else -item.score
+    floor = profile.get("mask_below", -profile.get("mask_above", 1e9))
     best = {}
     for item in by_score(i for i in items if i.score is not None and i.score > floor):
         best.setdefault(item.id, item)
@@ -89,7 +99,7 @@ def objective_column(items, name, weight):
     return [worst if value is None else value for value in column]
 
 
-def set_relevance(items, profile):
+def set_relevance(items, profile, rules):
     weights = profile.get("objectives", {"score": 1})
     total = sum(abs(weight) for weight in weights.values())
     relevance = [0.0] * len(items)
@@ -98,9 +108,19 @@ def set_relevance(items, profile):
         for i, value in enumerate(normalized(column, profile.get("normalize", "minmax"))):
             relevance[i] += weight * value / total
 
-    boosts = [rule for rule in profile.get("rules", []) if rule["type"] == "boost"]
+    boosts = [rule for rule in rules if rule["type"] == "boost"]
     strategies = {stage.get("strategy") for stage in profile.get("stages", [profile])}
-    if (boosts or strategies & {"decay", "calibrated"}) and any(r < 0 for r in relevance):
-        relevance = normalized(relevance)
-    for item, r in zip(items, relevance, strict=True):
-        item.r = r * math.prod(rule["factor"] for rule in boosts if item.matches(rule["where"]))
+    multiplies = strategies & {"decay", "calibrated"}
+    if multiplies or any("factor" in rule for rule in boosts):
+        relevance = never_negative(relevance)
+    for i, item in enumerate(items):
+        own = [rule for rule in boosts if item.matches(rule["where"])]
+        relevance[i] *= math.prod(rule.get("factor", 1) for rule in own)
+        for rule in own:
+            relevance[i] += rule.get("add", 0)
+    for item, r in zip(items, never_negative(relevance) if multiplies else relevance, strict=True):
+        item.r = r
+
+
+def never_negative(relevance):
+    return normalized(relevance) if any(r < 0 for r in relevance) else relevance

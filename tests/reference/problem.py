@@ -6,12 +6,13 @@ from tests.reference.items import cosine, read_item, set_relevance, tidy_candida
 class Problem:
     def __init__(self, event, profile):
         self.event, self.profile = event, profile
-        self.rules = profile.get("rules", [])
+        self.own_rules, self.request_rules = profile.get("rules", []), event.get("rules", [])
+        self.rules = self.own_rules + self.request_rules
         self.sources = profile.get("similarity", {"categories": 1, "embedding": 1})
         self.matrix = event.get("similarity")
 
         self.items = tidy_candidates(event, profile)
-        set_relevance(self.items, profile)
+        set_relevance(self.items, profile, self.rules)
         self.by_id = {item.id: item for item in self.items}
 
         shown = [read_item(sent) for sent in event.get("history", [])]
@@ -38,10 +39,7 @@ class Problem:
                 return 0.0
             return (self.matrix[a.position][b.position] + self.matrix[b.position][a.position]) / 2
         shared = [name for name in self.sources if feature(a, name) and feature(b, name)]
-        weighted = sum(
-            self.sources[name] * MEASURES.get(name, jaccard)(feature(a, name), feature(b, name))
-            for name in shared
-        )
+        weighted = sum(self.sources[name] * source_similarity(a, b, name) for name in shared)
         return weighted / sum(self.sources[name] for name in shared) if shared else 0.0
 
     def sim_plus(self, a, b):
@@ -56,8 +54,14 @@ def feature(item, source):
     return getattr(item, source) if source in MEASURES else item.values(source)
 
 
-def jaccard(a, b):
-    return len(a & b) / len(a | b)
+def source_similarity(a, b, source):
+    if source in MEASURES:
+        return MEASURES[source](feature(a, source), feature(b, source))
+    values = sorted(a.values(source) | b.values(source))
+    if not (a.weights(source) or b.weights(source)):
+        return len(a.values(source) & b.values(source)) / len(values)
+    weights = (item.weights(source) or dict.fromkeys(item.values(source), 1) for item in (a, b))
+    return cosine(*([each.get(value, 0) for value in values] for each in weights))
 
 
 def text_similarity(a, b):

@@ -1,38 +1,65 @@
-"""Caps, pins and quotas: which candidates may fill a slot, and whether a finished list obeys."""
+"""The rules that decide slots: who may fill one, and whether a finished list obeys."""
 
+import math
 from collections import Counter
-from itertools import compress, takewhile
+from fractions import Fraction
+from itertools import compress, product, takewhile
 
+from tests.reference.conditions import as_list
 from tests.reference.items import by_relevance
+
+
+def is_hard(rule):
+    return rule.get("hard") or rule["type"] in ("exclude", "dedupe", "total", "only_at")
+
+
+def constraints(rules):
+    """In order of rank. The hard part of an exclusive pin is a rule of its own."""
+    found = []
+    for rule in rules:
+        if rule["type"] not in ("boost", "exclude"):
+            found.append(rule)
+        if rule.get("exclusive"):
+            pins = [r for r in rules if r["type"] == "pin" and r["where"] == rule["where"]]
+            found.append({"type": "only_at", "where": rule["where"], "pins": pins, "of": rule})
+    return sorted(found, key=lambda rule: not is_hard(rule))
+
+
+def ranked_constraints(problem):
+    return constraints(problem.own_rules) + constraints(problem.request_rules)
+
+
+def is_pinned(pin, problem, slot):
+    if "every" not in pin:
+        return pin["position"] == slot + 1
+    past = len(problem.shown) + slot + 1 - pin["position"]
+    return past >= 0 and past % pin["every"] == 0
 
 
 class Board:
     """A list being filled. `slots` maps places, from 0, to items; history lies before 0."""
 
-    def __init__(self, problem, rules, pool, k):
-        listed = [rule for rule in rules if rule["type"] in ("cap", "pin", "quota")]
-        self.rules = sorted(listed, key=lambda rule: not rule.get("hard"))
+    def __init__(self, problem, pool, k):
+        self.problem, self.rules = problem, ranked_constraints(problem)
         self.pool, self.k = pool, k
         self.slots = history_slots(problem)
-        for pin in self.of_type("pin"):
-            if pin["position"] <= k:
-                self.reserve(pin)
-
-    def of_type(self, kind):
-        return [rule for rule in self.rules if rule["type"] == kind]
+        for rank, pin in enumerate(self.rules):
+            for slot in range(k) if pin["type"] == "pin" else ():
+                if is_pinned(pin, problem, slot) and slot not in self.slots:
+                    self.reserve(rank, slot)
 
     def unplaced(self):
         return [item for item in self.pool if item not in self.slots.values()]
 
-    def reserve(self, pin):
+    def reserve(self, rank, slot):
         """The best match takes the slot, unless a rule that outranks the pin stands in its way."""
-        slot = pin["position"] - 1
-        matches = by_relevance(item for item in self.unplaced() if item.matches(pin["where"]))
+        where = self.rules[rank]["where"]
+        matches = by_relevance(item for item in self.unplaced() if item.matches(where))
         best = min(matches, key=lambda item: self.broken(item, slot), default=None)
         if best and not any(
             self.breaks(rule, best, slot)
-            for rank, rule in enumerate(self.rules)
-            if rule.get("hard") or rank < self.rules.index(pin)
+            for other, rule in enumerate(self.rules)
+            if is_hard(rule) or other < rank
         ):
             self.slots[slot] = best
 
@@ -42,7 +69,7 @@ class Board:
             return [self.slots[slot]]
         broken = {item: self.broken(item, slot) for item in self.unplaced()}
         least = min(broken.values(), default=[])
-        if any(rule.get("hard") for rule in compress(self.rules, least)):
+        if any(map(is_hard, compress(self.rules, least))):
             return []
         return [item for item in broken if broken[item] == least]
 
@@ -50,18 +77,22 @@ class Board:
         return [self.breaks(rule, item, slot) for rule in self.rules]
 
     def breaks(self, rule, item, slot):
-        if rule["type"] == "cap":
-            return overfills(rule, self.slots | {slot: item}, slot)
+        earlier = list(takewhile(lambda other: other is not rule, self.rules))
         if rule["type"] == "pin":
-            return rule["position"] == slot + 1 and not item.matches(rule["where"])
+            pins = [r for r in (*earlier, rule) if r["type"] == "pin" and self.pins(r, slot)]
+            return self.pins(rule, slot) and not any(item.matches(pin["where"]) for pin in pins)
+        if rule["type"] != "quota":
+            return misplaced(rule, self.problem, self.slots | {slot: item}, slot)
         if item.matches(rule["where"]) or not self.owed(rule):
             return False
         free = self.k - len(self.placed())
         # Where quotas cannot all be met, it is the later ones that give way.
-        so_far = [*takewhile(lambda other: other is not rule, self.rules), rule]
-        owing = [quota for quota in so_far if quota["type"] == "quota" and self.owed(quota)]
+        owing = [r for r in (*earlier, rule) if r["type"] == "quota" and self.owed(r)]
         helps_none = not any(item.matches(quota["where"]) for quota in owing)
         return self.owed(rule) >= free or (helps_none and sum(map(self.owed, owing)) >= free)
+
+    def pins(self, pin, slot):
+        return is_pinned(pin, self.problem, slot)
 
     def placed(self):
         return [item for slot, item in self.slots.items() if slot >= 0]
@@ -71,30 +102,56 @@ class Board:
 
 
 def history_slots(problem):
-    return dict(enumerate(problem.remembered, -len(problem.remembered)))
+    return dict(enumerate(problem.shown, -len(problem.shown)))
 
 
-def overfills(cap, slots, slot):
-    """Whether a value of the item in `slot` is over the cap in any stretch that holds the slot."""
+def misplaced(rule, problem, slots, slot):
+    """Whether the item in `slot` breaks a cap, a dedupe, a total or a pin's exclusiveness."""
+    item = slots[slot]
+    if rule["type"] == "cap":
+        return overfills(rule, problem, slots, slot)
+    if rule["type"] == "only_at":
+        pinned = any(is_pinned(pin, problem, slot) for pin in rule["pins"])
+        return item.matches(rule["where"]) and not pinned
+    if rule["type"] == "dedupe":
+        others = [slots[at] for at in slots if at != slot and at >= -len(problem.remembered)]
+        return any(problem.sim(item, other) >= rule["similarity"] - 1e-9 for other in others)
+    amounts = [as_list(slots[at].fields.get(rule["field"])) for at in slots if at >= 0]
+    return not all(amounts) or sum(Fraction(str(n)) for (n,) in amounts) > Fraction(
+        str(rule["max"])
+    )
+
+
+def groups(cap, item):
+    fields = as_list(cap.get("field"))
+    return set(product(*map(item.values, fields))) if item.matches(cap.get("where", {})) else set()
+
+
+def overfills(cap, problem, slots, slot):
+    """Whether a group of the item in `slot` is over the cap in any stretch that holds the slot."""
     if width := cap.get("window"):
         stretches = [range(start, start + width) for start in range(slot - width + 1, slot + 1)]
     else:
         stretches = [range(max(slots) + 1)]
+    most = cap.get("max") or max(
+        math.floor(Fraction(str(cap["share"])) * (width or problem.asked)), 1
+    )
     for stretch in stretches:
-        counts = Counter(v for s in stretch if s in slots for v in slots[s].values(cap["field"]))
-        if any(counts[value] > cap["max"] for value in slots[slot].values(cap["field"])):
+        counts = Counter(group for s in stretch if s in slots for group in groups(cap, slots[s]))
+        if any(counts[group] > most for group in groups(cap, slots[slot])):
             return True
     return False
 
 
 def holds(rule, problem, picks):
     """Judge a finished list, with no regard to how it was made."""
-    if rule["type"] == "cap":
+    if rule["type"] in ("cap", "only_at", "dedupe", "total"):
         slots = history_slots(problem) | dict(enumerate(picks))
-        return not any(overfills(rule, slots, slot) for slot in range(len(picks)))
+        return not any(misplaced(rule, problem, slots, slot) for slot in range(len(picks)))
     matches = [item.matches(rule["where"]) for item in picks]
     if rule["type"] == "pin":
-        return rule["position"] > problem.asked or matches[rule["position"] - 1 :][:1] == [True]
+        pinned = [slot for slot in range(problem.asked) if is_pinned(rule, problem, slot)]
+        return all(matches[slot : slot + 1] == [True] for slot in pinned)
     if rule["type"] == "quota":
         return sum(matches) >= min(rule["min"], problem.asked)
     return rule["type"] == "boost" or not any(matches)

@@ -34,7 +34,7 @@ def run_stages(problem, scale):
 
 def greedy(strategy, pool, k):
     problem = strategy.problem
-    board = Board(problem, problem.rules, pool, k)
+    board = Board(problem, pool, k)
     picks = []
     for slot in range(k):
         allowed = board.allowed(slot)

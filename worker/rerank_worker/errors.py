@@ -1,6 +1,6 @@
 """Every error that the package raises on purpose, and how faults are put into words."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -66,13 +66,26 @@ _PLAIN_WORDS = {
     "string_type": "not a string",
     "list_type": "not a list",
     "dict_type": "not an object",
+    "is_instance_of": "not an object",
+    "model_attributes_type": "not an object",
+    "union_tag_not_found": "needs a type",
     "model_type": "not an object",
 }
+
+
+def _without_tags(location: Location) -> Iterator[str | int]:
+    """pydantic adds the member of a union that it tried: a rule's type, or a tag."""
+    for at, part in enumerate(location):
+        is_rule_type = at >= 2 and location[at - 2] == "rules" and isinstance(location[at - 1], int)
+        if not is_rule_type and part not in ("<values>", "<condition>"):
+            yield part
 
 
 def describe(error: "ValidationError", locate: Callable[[Any], Any] | None = None) -> str:
     """The first fault as `field: what is wrong`. It never quotes the value."""
     fault = error.errors(include_url=False)[0]
     message = _PLAIN_WORDS.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
-    path = path_of(locate(fault) if locate else fault["loc"])
+    if fault["type"] == "union_tag_invalid":  # pydantic's own message would quote it
+        message = f"its type is not one of {fault['ctx']['expected_tags']}"
+    path = path_of(_without_tags(locate(fault) if locate else fault["loc"]))
     return f"{path}: {message.removeprefix('Input ')}" if path else message

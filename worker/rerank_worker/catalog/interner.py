@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-import orjson
 
 from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.interner import UNKNOWN, InternTable, intern
@@ -23,19 +22,20 @@ class Interner:
     def __len__(self) -> int:
         return int(self.table.size[0])
 
-    def add(self, columns: list[Any]) -> tuple[Array, Array]:
-        """Where each cell's values start, and the code of each value."""
-        text = scanner.write(columns).copy()  # read-only would need a kernel of its own
-        starts, _, begins, ends = scanner.read(text)
+    def add(self, text: Array, are_ids: bool) -> tuple[scanner.Cells, Array]:
+        """The cells in `text`, and the code of each of their values."""
+        cells = scanner.read(text, are_ids)
+        begins, ends = cells.begins, cells.ends
+        text = text.copy()  # read-only would need a kernel of its own
         _, bounds, spelling, _ = self.table
         values, letters = len(self) + len(begins), int(bounds[len(self)]) + len(text)
         if values >= len(bounds) or letters > len(spelling):
             self.table = self.only(np.arange(len(self)), values, 2 * letters).table
-        return starts, _intern(self.table, text, begins, ends, scanner.SEED)
+        return cells, _intern(self.table, text, begins, ends, scanner.SEED)
 
     def name(self, code: int) -> str:
         _, bounds, spelling, _ = self.table
-        return str(orjson.loads(b'"%b"' % spelling[bounds[code] : bounds[code + 1]].tobytes()))
+        return scanner.value_at(spelling, bounds[code], bounds[code + 1])
 
     def only(self, codes: Array, values: int = 0, letters: int = 0) -> Self:
         """An interner of just these values, numbered in this order, with room for more if asked."""

@@ -16,6 +16,7 @@ _NAMES = ("text", "objectives", "payload")
 class JsonFields:
     def __init__(self) -> None:
         self.names = frozenset[str]()  # the fields that any item has had
+        self.objectives = set[str]()  # and the names of their objectives
         self.text = bytearray()  # only ever appended to, so a look-up may read it unlocked
         self.spans = np.zeros((1, 0), np.int64)  # begin and end in text; no columns until needed
 
@@ -26,6 +27,8 @@ class JsonFields:
         if objects and not self.names:
             self.spans = np.zeros((length, 2), np.int64)
         self.names = self.names.union(items.keys() & _NAMES)
+        given = items.get("objectives") or ()
+        self.objectives.update(*([given] if isinstance(given, dict) else filter(None, given)))
         grow(self.spans, length)
         if objects:
             ends = len(self.text) + np.cumsum([0, *map(len, objects)])

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rerank_worker.ranking.bitsets import Bitsets, pack
+from rerank_worker.ranking.bitsets import pack
 from rerank_worker.ranking.native.interner import UNKNOWN, InternTable, bucket_of, encode
 from rerank_worker.ranking.native.intrinsics import prefetch
 from rerank_worker.ranking.native.jit import Array, kernel, subroutine
-from rerank_worker.ranking.native.scanner import hash_of, read, seed_of
+from rerank_worker.ranking.native.scanner import ABSENT, WEIGHTED, Cells, hash_of, read, seed_of
 
 _FLOATS_IN_A_LINE = 16
 
@@ -20,7 +20,7 @@ _FLOATS_IN_A_LINE = 16
 @kernel
 def find_items(ids: InternTable, live: Array, text: Array) -> tuple[Array, int]:
     """The item that each id in `text` names, or UNKNOWN; and how many are unknown."""
-    cells = read(text)
+    cells = read(text, True)
     items = np.empty(len(cells.begins), np.int64)
     return items, _find(ids, live, text, cells.begins, cells.ends, items)
 
@@ -61,17 +61,17 @@ def gather_vectors(vectors: Array, items: Array) -> Array:
 
 
 @kernel
-def overlay_sets(text: Array, items: Array, fields: Array, stored: Any, local_of: Array) -> Bitsets:
+def overlay_sets(text: Array, items: Array, fields: Array, stored: Any, local_of: Array) -> Any:
     """The event's cells, with the catalog's in place of those that are null.
 
     `fields` has the catalog's number for each set field, or -1. Catalog codes become
     codes of this event alone, so its bitsets are as narrow as can be. `local_of` is scratch for
     that: 1 + the local code of each catalog code, and all 0 between calls.
     """
-    values, spans, codes = stored
-    cells, own_codes, own = encode(text)
-    sources = np.zeros((len(cells.absent), 2), np.int64)
-    total = len(own_codes) + _find_cells(cells.absent, items, fields, spans, codes, sources)
+    values, (spans, codes, weights) = InternTable(*stored[0]), stored[1:]
+    cells, own_codes, own = encode(text, False)
+    sources = np.zeros((len(cells.forms), 2), np.int64)
+    total = len(own_codes) + _find_cells(cells.forms, items, fields, spans, codes, sources)
     starts, merged = np.empty(len(cells.starts), np.int64), np.empty(total, np.int32)
     used = np.empty(total, np.int32)
     width = _match_values(own, values, text, local_of, used)
@@ -90,12 +90,29 @@ def overlay_sets(text: Array, items: Array, fields: Array, stored: Any, local_of
         starts[cell + 1] = at
     for code in used[:width]:
         local_of[code] = 0
-    return pack(starts, cells.absent, merged, width)
+    merged_weights = np.zeros(total if len(weights) or len(cells.weights) else 0, np.float32)
+    if len(merged_weights):
+        _merge_weights(cells, sources, weights, starts, merged_weights)
+    return pack(starts, cells.forms, merged, merged_weights, width)[:]
+
+
+@subroutine
+def _merge_weights(cells: Cells, sources: Array, weights: Array, starts: Array, out: Array) -> None:
+    """A cell's values are all the event's or all the catalog's."""
+    for cell in range(len(sources)):
+        stored = sources[cell, 1] > 0
+        source, begin = (
+            (weights, sources[cell, 0]) if stored else (cells.weights, cells.starts[cell])
+        )
+        for at in range(starts[cell + 1] - starts[cell] if len(source) else 0):
+            out[starts[cell] + at] = source[begin + at]
+            if source[begin + at]:
+                cells.forms[cell] = WEIGHTED
 
 
 @subroutine
 def _find_cells(
-    absent: Array, items: Array, fields: Array, spans: Array, codes: Array, sources: Array
+    forms: Array, items: Array, fields: Array, spans: Array, codes: Array, sources: Array
 ) -> int:
     """Fills in where the catalog's codes for each null cell are. Returns how many there are."""
     for item in items:
@@ -104,7 +121,7 @@ def _find_cells(
     for field in range(len(fields)):
         for row in range(len(items)):
             cell = field * len(items) + row
-            if absent[cell] and fields[field] >= 0:
+            if forms[cell] == ABSENT and fields[field] >= 0:
                 begin, size = spans[items[row], fields[field]]
                 sources[cell, 0], sources[cell, 1] = begin, size
                 prefetch(codes, begin)

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from rerank_worker.catalog import kernels
 from rerank_worker.catalog.growth import grow, shrink_to
 from rerank_worker.catalog.interner import Interner
 from rerank_worker.catalog.json_fields import JsonFields, json_of
-from rerank_worker.catalog.lookup import Lookup, check_dimensions, fill_vectors
+from rerank_worker.catalog.lookup import Lookup, Stores, check_dimensions
+from rerank_worker.catalog.number_fields import NumberFields
 from rerank_worker.catalog.set_fields import SetFields
 from rerank_worker.config import Settings
+from rerank_worker.config.rules import numbers_of
 from rerank_worker.formats.columns import Columns
 from rerank_worker.formats.embeddings import Vectors, embeddings
-from rerank_worker.ranking.bitsets import NO_SETS
 from rerank_worker.ranking.native import scanner
-from rerank_worker.ranking.native.interner import UNKNOWN
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.vectors import inverse_norms
 
@@ -39,6 +39,8 @@ class Catalog:
         self._batch_limits = settings.limits.model_copy(update={"max_work": sys.maxsize})
         self._ids, self._live = Interner(), np.zeros(1, np.bool_)
         self._sets, self._json = SetFields([*fields, *settings.catalog.attributes]), JsonFields()
+        rules = [rule for profile in settings.profiles.values() for rule in profile.rules]
+        self._numbers = NumberFields(numbers_of(rules))
         # As they came, so that results are bit for bit those of the same vectors in an event.
         self._vectors = np.zeros((1, 0), np.float32)
         self._bytes_in_use = 0  # of the sets and JSON; the rest belong to old versions
@@ -57,17 +59,19 @@ class Catalog:
     def put(self, items: Columns) -> None:
         """Adds or replaces items that have passed the schema. A `FieldError` changes nothing."""
         given, objects = self.vectors_of(items), json_of(items)
+        set_text, numbers = self._sets.read(items), self._numbers.read(items)
         if given:
             self.expect(given.matrix.shape[1])
             check_dimensions(given, self.dimensions)
         with self._lock:
-            rows = self._ids.add([items["id"]])[1]
+            rows = self._ids.add(scanner.write_ids([items["id"]]), are_ids=True)[1]
             distinct, length = np.unique(rows), len(self._ids) + 1
             grow(self._live, length)
             grow(self._vectors, length)
             self._retire(distinct)
             self._vectors[rows] = given.matrix if given else 0
-            self._sets.put(rows, items, length)
+            self._sets.put(rows, set_text, length)
+            self._numbers.put(rows, numbers, length)
             self._json.put(rows, items, objects, length)
             self._live[distinct] = True
             self.size += len(distinct)
@@ -76,39 +80,27 @@ class Catalog:
 
     def delete(self, ids: Sequence[str | int]) -> None:
         with self._lock:
-            rows, _ = kernels.find_items(self._ids.table, self._live, scanner.write([ids]))
+            rows, _ = kernels.find_items(self._ids.table, self._live, scanner.write_ids([ids]))
             self._retire(np.unique(rows))
         self._compact_if_wasteful()
 
-    def find(
-        self,
-        id_text: Array,
-        fields: Sequence[str],
-        set_text: Callable[[], Array],
-        asks_for_sets: bool,
-        given: Vectors | None,
-        wants_vectors: bool,
-    ) -> Lookup:
-        """An event's features, with what it leaves out filled in.
+    def lookup(self, id_text: Array) -> Lookup:
+        """The items whose ids `scanner.write_ids` wrote. Use it in a `with` block."""
+        self._lock.acquire()
+        try:
+            items, unknown = kernels.find_items(self._ids.table, self._live, id_text)
+            stores = Stores(self._sets, self._numbers, self._json, self._vectors)
+            return Lookup(stores, items, unknown > 0, self._lock)
+        except BaseException:
+            self._lock.release()
+            raise
 
-        `id_text` has its ids, and `set_text` gives its own values of the set `fields`.
-        """
-        vectors, objects = given.matrix if given else None, self._json
-        with self._lock:
-            rows, unknown = kernels.find_items(self._ids.table, self._live, id_text)
-            sets = NO_SETS
-            if asks_for_sets or self._sets.bytes_taken:
-                sets = self._sets.overlay(set_text(), rows, fields)
-            if wants_vectors and self.dimensions and (not given or given.present is not None):
-                self._limits.check_vectors(len(rows), self.dimensions)
-                vectors = fill_vectors(given, kernels.gather_vectors(self._vectors, rows))
-            spans = objects.spans[rows] if objects.names else rows
-            missing = rows == UNKNOWN if unknown else None
-            return Lookup(sets, vectors, missing, objects.names, spans, objects.text)
+    def has_loaded(self, field: str) -> bool:
+        return field in self._sets.fields or field in self._json.objectives
 
     def categories_of(self, item: str | int) -> list[str]:
         with self._lock:
-            (row,), _ = kernels.find_items(self._ids.table, self._live, scanner.write([[item]]))
+            (row,), _ = kernels.find_items(self._ids.table, self._live, scanner.write_ids([[item]]))
             return self._sets.names(row, "categories")
 
     def compact(self) -> None:
@@ -121,6 +113,7 @@ class Catalog:
                 shrink_to(self._live, rows)
                 shrink_to(self._vectors, rows)
             self._sets.keep(rows)
+            self._numbers.keep(rows)
             self._json.keep(rows)
 
     def vectors_of(self, items: Columns) -> Vectors | None:
@@ -138,7 +131,7 @@ class Catalog:
         return self._sets.bytes_of(rows) + self._json.bytes_of(rows)
 
     def _compact_if_wasteful(self) -> None:
-        row = _BYTES_OF_A_ROW + 4 * self.dimensions
+        row = _BYTES_OF_A_ROW + 4 * self.dimensions + 16 * len(self._numbers.fields)
         needed = self.size * row + self._bytes_in_use
         taken = len(self._ids) * row + self._sets.bytes_taken + len(self._json.text)
         if taken > needed * (1 + _WASTED_SHARE) + _WASTED_BYTES:

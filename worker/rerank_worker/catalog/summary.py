@@ -41,7 +41,7 @@ def _share(having: int, rows: Array) -> str:
 
 def _sets(catalog: Catalog, rows: Array) -> Iterator[str]:
     sets = catalog._sets
-    for at, field in enumerate(sets._fields):
+    for at, field in enumerate(sets.fields):
         begins, sizes = sets._spans[rows, at].T
         places = np.repeat(begins - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
         counts = np.bincount(sets._codes[places])

@@ -7,8 +7,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rerank_worker.config.rules import Cap, Exclude, Pin, Quota, Rule, SlotRule, fields_of
-from rerank_worker.config.strategy import StageConfig, StrategyConfig
+from rerank_schemas.conditions import Condition
+from rerank_schemas.rules import Rule
+from rerank_worker.config import rules as rule_list
+from rerank_worker.config.strategy import OPTION_NAMES, StageConfig, StrategyConfig
 from rerank_worker.ranking.candidates import MASK_BELOW
 from rerank_worker.ranking.constraints import MOST_RULES
 from rerank_worker.ranking.options import Options, Share, WithDiversity, WithField
@@ -17,13 +19,16 @@ from rerank_worker.ranking.strategies import STRATEGIES
 
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
 Weight = Annotated[float, Field(ge=-1e9, le=1e9)]
+DEFAULT_SIMILARITY = {"categories": 1.0, "embedding": 1.0}
 
 
 class Profile(StrategyConfig):
     k: Whole = 10
     normalize: Normalization = "minmax"
+    lower_is_better: bool = False
     mask_below: float = MASK_BELOW
-    similarity: dict[str, Annotated[Weight, Field(ge=0)]] = {"categories": 1.0, "embedding": 1.0}
+    mask_above: float = -MASK_BELOW
+    similarity: dict[str, Annotated[Weight, Field(ge=0)]] = DEFAULT_SIMILARITY
     objectives: dict[str, Weight] = {}
     stages: tuple[StageConfig, ...] = ()
     rules: tuple[Rule, ...] = ()
@@ -48,34 +53,47 @@ class Profile(StrategyConfig):
             for stage in self.stages
         ]
 
-    def set_fields(self) -> tuple[str, ...]:
-        """The fields read as sets of values: `categories`, those weighed, and then the rest."""
+    def unconstrained_strategy(self) -> str | None:
+        """One of its strategies that cannot keep caps, pins and the like, if there is one."""
+        names = (stage.strategy for stage in self.pipeline())
+        return next((name for name in names if not STRATEGIES[name].keeps_constraints), None)
+
+    def ranking_fields(self) -> tuple[str, ...]:
+        """The set fields that tell items apart: `categories`, those weighed, and then the rest."""
         weighed = [name for name, weight in self.similarity.items() if weight]
         named = [
             *(name for name in weighed if name not in ("embedding", "text")),
             *(s.options.field for s in self.pipeline() if isinstance(s.options, WithField)),
-            *(name for rule in self.rules for name in fields_of(rule)),
         ]
         return tuple(dict.fromkeys(["categories", *named]))
 
+    def set_fields(self) -> tuple[str, ...]:
+        """Every field that it reads as a set of values, for ranking or for a rule."""
+        return tuple(dict.fromkeys([*self.ranking_fields(), *rule_list.fields_of(self.rules)]))
+
+    def number_fields(self) -> dict[str, str]:
+        """The fields that its rules compare or add up, each as a "number" or a "date"."""
+        numbers = rule_list.numbers_of(self.rules)
+        return {name: "date" if kind == "date" else "number" for name, kind in numbers}
+
     def sought_values(self) -> Iterator[tuple[str, str]]:
         """Each value that a rule looks for, as text, after the name of its field."""
-        for rule in self.rules:
-            for name, wanted in getattr(rule, "where", {}).items():
-                values = wanted if isinstance(wanted, list) else [wanted]
+        for name, match in rule_list.matches_in(self.rules):
+            if not isinstance(match, Condition):
+                values = match if isinstance(match, list) else [match]
                 yield from ((name, str(value)) for value in values)
 
+    def rule_names(self) -> list[str]:
+        return [rule_list.label_of(rule, number) for number, rule in enumerate(self.rules)]
+
     def version(self) -> str:
-        """A hash that changes when the settings do, however they were written."""
-        defaults = {
-            name: None if field.is_required() else field.default
-            for each in reversed(STRATEGIES.values())
-            for name, field in each.options.model_fields.items()
-        }
-        shared = defaults | (self.written_options if self.stages else {})
-        stages = [shared | stage.model_dump() for stage in self.pipeline()]
-        whole = defaults | self.model_dump() | {"stages": stages}
-        return hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()[:8]
+        """A hash of what differs from the defaults, so that a new option does not change it."""
+        own = self.model_dump(exclude_defaults=True, exclude={"strategy", "stages", *OPTION_NAMES})
+        stages = [
+            [stage.strategy, stage.keep, stage.options.model_dump(exclude_defaults=True)]
+            for stage in self.pipeline()
+        ]
+        return hashlib.sha256(json.dumps([own, stages], sort_keys=True).encode()).hexdigest()[:8]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -94,6 +112,15 @@ class Profile(StrategyConfig):
             yield "similarity.embeddings should be similarity.embedding"
         if self.objectives and not any(self.objectives.values()):
             yield "objectives needs a weight other than 0"
+        if self.objectives.get("score", 0) < 0 and (self.min_relevance or self.order == "score"):
+            yield (
+                'min_relevance and order = "score" favour high scores, against the negative weight '
+                "on score; for distances, set lower_is_better = true and a positive weight"
+            )
+        if self.lower_is_better and self.mask_below != MASK_BELOW:
+            yield "mask_below would leave out the best scores; with lower_is_better use mask_above"
+        if not self.lower_is_better and self.mask_above != -MASK_BELOW:
+            yield "mask_above is only for lower_is_better = true"
 
     def _stage_faults(self) -> Iterator[str]:
         if self.stages and "strategy" in self.model_fields_set:
@@ -112,27 +139,10 @@ class Profile(StrategyConfig):
             handed = stage.keep
 
     def _rule_faults(self) -> Iterator[str]:
-        k, pinned = self._stated_k(), set()
-        excluded = [rule.where for rule in self.rules if isinstance(rule, Exclude)]
-        unruly = [
-            s.strategy for s in self.pipeline() if not STRATEGIES[s.strategy].keeps_constraints
-        ]
-        if sum(isinstance(rule, SlotRule) for rule in self.rules) > MOST_RULES:
-            yield f"rules has more than {MOST_RULES} caps, pins and quotas"
-        for number, rule in enumerate(self.rules):
-            name = f"rules[{number}] ({rule.type})"
-            if unruly and isinstance(rule, SlotRule):
-                yield f"{name} cannot be kept by strategy {unruly[0]}"
-            about_position = isinstance(rule, Pin) or (isinstance(rule, Cap) and rule.window)
-            if about_position and self.order == "score":
-                yield f'{name} is about position, which order = "score" would undo'
-            if isinstance(rule, Pin | Quota) and rule.where in excluded:
-                yield f"{name} asks for items that an exclude rule leaves out"
-            if isinstance(rule, Quota) and k is not None and rule.min > k:
-                yield f"{name} has a min of more than k"
-            if isinstance(rule, Pin):
-                if k is not None and rule.position > k:
-                    yield f"{name} has a position past k"
-                if rule.position in pinned:
-                    yield f"{name} has the position of an earlier pin"
-                pinned.add(rule.position)
+        if rule_list.constraint_count(self.rules) > MOST_RULES:
+            yield f"rules has more than {MOST_RULES} caps, pins, quotas, dedupes and totals"
+        for number, fault in (
+            *rule_list.conflicts(self.rules, self.order == "score", self.unconstrained_strategy()),
+            *rule_list.mistakes(self.rules, self._stated_k()),
+        ):
+            yield f"rules[{number}] ({self.rules[number].type}) {fault}"

@@ -1,60 +1,82 @@
-"""Business rules, which hold on the final list of every strategy."""
+"""What a list of rules reads, and where it contradicts itself or its profile."""
 
-from typing import Annotated, Literal
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from pydantic import Field, field_validator
+from rerank_schemas.conditions import Condition, Kind
+from rerank_schemas.rules import Cap, Constraint, Exclude, Pin, Quota, Rule, Total
 
-from rerank_schemas.values import Attribute
-from rerank_worker.config.section import Section
-from rerank_worker.ranking.options import Count
+Fault = tuple[int, str]  # a rule's place in its list, and what is wrong with it
 
-Where = Annotated[dict[str, Attribute], Field(min_length=1)]
-
-
-class Cap(Section):
-    type: Literal["cap"]
-    field: str
-    max: Count
-    window: Count | None = None
-    hard: bool = False
+_COMPARISON_AS_TEXT = re.compile(r"\s*(<=|>=|<|>|!=|≤|≥)\s*([-+]?\.?[0-9][-+.:0-9TZe]*)\s*")
+_KEYS = {"<": "lt", "<=": "lte", "≤": "lte", ">": "gt", ">=": "gte", "≥": "gte", "!=": "not"}
 
 
-class Pin(Section):
-    type: Literal["pin"]
-    position: Count
-    where: Where
-    hard: bool = False
+def label_of(rule: Rule, number: int, owner: str = "") -> str:
+    """What warnings, explanations and metrics call a rule."""
+    return rule.name or f"{owner}rules[{number}] ({rule.type})"
 
 
-class Quota(Section):
-    type: Literal["quota"]
-    min: Count
-    where: Where
-    hard: bool = False
+def matches_in(rules: Iterable[Rule]) -> Iterator[tuple[str, Any]]:
+    """Each value, list and condition in the rules, after the name of the field that it tests."""
+    for rule in rules:
+        for field, match in (getattr(rule, "where", None) or {}).items():
+            yield field, match
+            while isinstance(match, Condition) and (match := match.not_) is not None:
+                yield field, match
 
 
-class Boost(Section):
-    type: Literal["boost"]
-    factor: Annotated[float, Field(ge=0, le=1e6)]
-    where: Where
+def fields_of(rules: Sequence[Rule]) -> list[str]:
+    """Every field that the rules read."""
+    counted = [field for rule in rules if isinstance(rule, Cap) for field in rule.fields]
+    summed = [rule.field for rule in rules if isinstance(rule, Total)]
+    return [*counted, *summed, *(field for field, _ in matches_in(rules))]
 
 
-class Exclude(Section):
-    type: Literal["exclude"]
-    where: Where
-    hard: bool = True
-
-    @field_validator("hard")
-    @classmethod
-    def _always_hard(cls, hard: bool) -> bool:
-        if not hard:
-            raise ValueError("an exclude rule is always hard")
-        return hard
+def numbers_of(rules: Sequence[Rule]) -> list[tuple[str, Kind]]:
+    """The fields that the rules compare or add up, each with what its values must be."""
+    numbers: list[tuple[str, Kind]] = [(r.field, "amount") for r in rules if isinstance(r, Total)]
+    for field, match in matches_in(rules):
+        if isinstance(match, Condition) and (compared := match.bounds())[1]:
+            numbers.append((field, compared[0]))
+    return numbers
 
 
-SlotRule = Cap | Pin | Quota
-Rule = Annotated[SlotRule | Boost | Exclude, Field(discriminator="type")]
+def constraint_count(rules: Iterable[Rule]) -> int:
+    """An exclusive pin is two constraints, as only one of its parts is always hard."""
+    return sum(isinstance(rule, Constraint) + getattr(rule, "exclusive", False) for rule in rules)
 
 
-def fields_of(rule: Rule) -> list[str]:
-    return [rule.field] if isinstance(rule, Cap) else list(rule.where)
+def conflicts(rules: Sequence[Rule], by_score: bool, unconstrained: str | None) -> Iterator[Fault]:
+    """Rules that cannot be kept, in a profile or in a request.
+
+    `by_score` is whether the list gets sorted. `unconstrained` names a strategy that keeps none.
+    """
+    pinned = set()
+    for number, rule in enumerate(rules):
+        if unconstrained and isinstance(rule, Constraint):
+            yield number, f"cannot be kept by strategy {unconstrained}"
+        if by_score and (isinstance(rule, Pin) or (isinstance(rule, Cap) and rule.window)):
+            yield number, 'is about position, which order = "score" would undo'
+        if isinstance(rule, Pin):
+            if rule.position in pinned:
+                yield number, "has the position of an earlier pin"
+            pinned.add(rule.position)
+
+
+def mistakes(rules: Sequence[Rule], k: int | None) -> Iterator[Fault]:
+    """Rules that a profile cannot have meant. In a request they may just be today's data."""
+    excluded = [rule.where for rule in rules if isinstance(rule, Exclude)]
+    for number, rule in enumerate(rules):
+        if isinstance(rule, Pin | Quota) and rule.where in excluded:
+            yield number, "asks for items that an exclude rule leaves out"
+        if k is not None and isinstance(rule, Quota) and rule.min > k:
+            yield number, "has a min of more than k"
+        if k is not None and isinstance(rule, Pin) and rule.position > k and not rule.every:
+            yield number, "has a position past k"
+        for field, match in matches_in([rule]):
+            if isinstance(match, str) and (text := _COMPARISON_AS_TEXT.fullmatch(match)):
+                meant = f"{field} = {{{_KEYS[text[1]]} = {text[2]}}}"
+                advice = f'write {meant} to compare, or {field} = ["{match}"] for that very text'
+                yield number, f"has a comparison as text: {advice}"

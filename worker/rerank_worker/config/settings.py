@@ -31,8 +31,15 @@ class Settings(Section):
 
     @field_validator("profiles")
     @classmethod
-    def _with_default(cls, profiles: dict[str, Profile]) -> dict[str, Profile]:
-        return {"default": Profile()} | profiles
+    def _at_least_one(cls, profiles: dict[str, Profile]) -> dict[str, Profile]:
+        """Beside the user's own profiles, a built-in one would let events slip past the rules."""
+        return profiles or {"default": Profile()}
+
+    def variant_profiles(self) -> dict[str, Profile]:
+        """The profiles that experiments name. There `default` need not be defined."""
+        known = {"default": Profile()} | self.profiles
+        names = (name for experiment in self.experiments.values() for name in experiment.variants)
+        return {name: known[name] for name in names if name in known}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -50,6 +57,6 @@ class Settings(Section):
                 raise ValueError(f"experiments.{name}: a profile has the same name")
             if not any(experiment.variants.values()):
                 raise ValueError(f"experiments.{name}.variants: needs a weight above 0")
-            for variant in experiment.variants.keys() - self.profiles.keys():
+            for variant in experiment.variants.keys() - self.variant_profiles().keys():
                 raise ValueError(f"experiments.{name}.variants: no profile is named {variant}")
         return self

@@ -5,8 +5,9 @@ from typing import Self
 
 from pydantic import ConfigDict, field_validator, model_validator
 
+from rerank_schemas.values import Count
 from rerank_worker.config.section import Section
-from rerank_worker.ranking.options import Count, Options
+from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.strategies import STRATEGIES
 
 OPTION_NAMES = {name for each in STRATEGIES.values() for name in each.options.model_fields}

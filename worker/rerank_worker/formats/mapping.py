@@ -91,7 +91,8 @@ class FieldMapping:
         try:
             event: CandidateList = _validate(fields)
         except ValidationError as error:
-            raise InputError(self._describe(error, sent)) from None
+            code = "too_large" if error.errors()[0]["type"] == "too_large" else "invalid_event"
+            raise InputError(self._describe(error, sent), code) from None
         return event
 
     def _name_in(self, sent: Any, field: str) -> str | int | None:

@@ -3,30 +3,45 @@
 from collections.abc import Sequence
 
 from rerank_worker.config.limits import Limits
+from rerank_worker.pipeline.items import Items
+from rerank_worker.pipeline.profile import CompiledProfile
+from rerank_worker.pipeline.rules import CompiledRules
+from rerank_worker.ranking.constraints import DEDUPE
 from rerank_worker.ranking.similarity import Features
-from rerank_worker.ranking.stages import Stage
 from rerank_worker.ranking.strategy import Size
 
 
-def text_work(texts: Sequence[str | None]) -> float:
+def text_work(texts: Sequence[str | None], candidates: int, limits: Limits) -> float:
     """Edit distance takes 64 letters of one text at a time, against each letter of the other."""
+    limits.check_all_pairs(candidates)
     letters = sum(map(len, filter(None, texts)))
-    return (letters / 64 + len(texts)) * letters * 3
+    work = (letters / 64 + len(texts)) * letters * 3 + 100 * len(texts) ** 2
+    limits.check_work(work)
+    return work
 
 
 def ranking_work(
-    features: Features, count: int, k: int, stages: Sequence[Stage], rules: int, limits: Limits
+    features: Features,
+    items: Items,
+    k: int,
+    profile: CompiledProfile,
+    rules: CompiledRules,
+    limits: Limits,
 ) -> float:
-    """Nanoseconds, roughly, if no candidate could ever be skipped."""
-    if not (count and k):
+    """The worst case, in which no candidate can ever be skipped."""
+    if not ((count := items.count) and k):
         return 0
-    k, remembered, sets = min(k, count), features.rows - count, features.sets
-    values = len(sets.codes) / count + min(
-        sets.widest * len(features.set_weights), len(sets.codes) / k
-    )
-    comparison = 15 + 3 * values + features.vectors.shape[1] / 3 + 20 * bool(len(features.matrix))
-    work: float = k * k * comparison + rules * k * (count * (5 + values) + sets.width)
-    for stage in stages:
+    k, remembered, sets = min(k, count), min(items.shown, profile.config.history_window), items.sets
+    widest = min(sets.widest * len(features.set_weights), len(sets.codes) / k)
+    values = len(sets.codes) / count + widest
+    has_matrix = bool(len(features.matrix) or profile.text_weight)
+    comparison = 15 + 3 * values + features.vectors.shape[1] / 3 + 20 * has_matrix
+    work: float = k * k * comparison
+    if rules.rules:
+        work += (len(rules.constraints) * k + len(rules.rules)) * items.rows * (5 + values)
+    if items.event.explain or (rules.constraints and DEDUPE in [c.kind for c in rules.constraints]):
+        work += 2 * count * (k + remembered) * comparison  # each candidate with each pick
+    for stage in profile.stages(items.event.diversity):
         if stage.strategy.all_pairs:
             limits.check_all_pairs(count)
         kept = min(max(stage.keep, k), count)

@@ -1,6 +1,7 @@
 """From an event's scores, query or objectives to candidates in order of relevance."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,65 +13,82 @@ from rerank_worker.ranking.candidates import Candidates, tidy
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.relevance import blended, normalized
 
-Warnings = dict[str, str]  # each code's message
-
-
-def score_order(
-    items: Items, profile: Profile, drop_unknown: bool, warnings: Warnings
-) -> tuple[Candidates, Array]:
-    """The tidy candidates by score, and the numbers that served as scores."""
-    sent, mask_below = items.event.candidates.get("score"), profile.mask_below
-    if sent and (sent[0] is not None or sent.count(None) < len(sent)):
-        scores = np.fromiter(sent, np.float64, len(sent))
-    else:
-        scores, mask_below = _without_scores(items, profile, warnings), -math.inf
-    dropped = 0
-    if items.lookup and items.lookup.unknown is not None:
-        unknown = items.lookup.unknown[: items.count]
-        if count := np.count_nonzero(unknown):
-            fate = "were left out" if drop_unknown else "have only the event's features"
-            warnings["unknown_items"] = f"{count} of the ids are not in the catalog, and {fate}"
-            if drop_unknown:
-                scores[unknown], dropped = np.nan, int(count)
-    candidates, (duplicates, missing, masked) = tidy(
-        scores, mask_below, items.ids, items.remembered
-    )
-    if duplicates:
-        warnings["duplicate_ids"] = f"{duplicates} repeated; each id keeps its highest score"
-    if missing > dropped:
-        warnings["missing_scores"] = f"{missing - dropped} with no score left out"
-    if masked:
-        warnings["masked_scores"] = f"{masked} with a score of {mask_below:g} or less left out"
-    return candidates, scores
-
-
-def relevance(
-    items: Items, profile: Profile, candidates: Candidates, scores: Array, warnings: Warnings
-) -> Array:
-    scores = np.append(scores, np.zeros(items.remembered))
-    if not profile.objectives:
-        return normalized(scores, candidates.order, profile.normalize)
-    weighed = {
-        name: (scores if name == "score" else items.objective(name), weight)
-        for name, weight in profile.objectives.items()
-        if weight
-    }
-    absent = [name for name, (values, _) in weighed.items() if np.isnan(values).all()]
-    if absent and items.count:
-        warnings["objective_missing"] = f"no candidate has {', '.join(absent)}"
-    return blended(list(weighed.values()), candidates.order, profile.normalize)
-
-
-def _without_scores(items: Items, profile: Profile, warnings: Warnings) -> Array:
-    query, scales = items.event.query_embedding, items.vectors[1][: items.count]
-    if query and scales.any():
-        return _cosines(items.vectors[0][: items.count], scales, vector(query, _QUERY))
-    if items.count and profile.objectives.get("score", not profile.objectives):
-        warnings["no_scores"] = "no candidate has a score, so input order is the relevance"
-    return 1 - np.arange(items.count) / max(items.count, 1)
-
-
 _QUERY = ("query_embedding",)
+
+
+class Scores:
+    """The numbers that serve as an event's scores, and the candidates that they leave to rank."""
+
+    def __init__(self, items: Items, profile: Profile, drop_unknown: bool) -> None:
+        self._items, self._profile = items, profile
+        self.warnings: dict[str, str] = {}  # each code's message
+        self.returned: list[Any] | None = items.event.candidates.get("score")
+        self.values, self.mask_below = self._read()  # higher is better; NaN where there is none
+        self.dropped = items.unknown if drop_unknown else None
+
+        dropped = 0
+        if items.unknown is not None and (count := np.count_nonzero(items.unknown[: items.count])):
+            fate = "were left out" if drop_unknown else "have only the event's features"
+            self.warnings["unknown_items"] = (
+                f"{count} of the ids are not in the catalog, and {fate}"
+            )
+            if drop_unknown:
+                self.values[items.unknown[: items.count]], dropped = np.nan, int(count)
+        candidates, (duplicates, missing, masked) = tidy(
+            self.values, self.mask_below, items.ids, items.rows - items.count
+        )
+        # A cap may look further back than the strategy remembers.
+        history = candidates.history
+        cut = max(len(history) - profile.history_window, 0)
+        self.earlier = history[:cut]
+        self.by_score = Candidates(*candidates[:3], history[cut:]) if cut else candidates
+        if duplicates:
+            best = "lowest" if profile.lower_is_better else "highest"
+            self.warnings["duplicate_ids"] = (
+                f"{duplicates} repeated; each id keeps its {best} score"
+            )
+        if missing > dropped:
+            self.warnings["missing_scores"] = f"{missing - dropped} with no score left out"
+        if masked:
+            lower = profile.lower_is_better
+            limit = (
+                f"{profile.mask_above:g} or more" if lower else f"{profile.mask_below:g} or less"
+            )
+            self.warnings["masked_scores"] = f"{masked} with a score of {limit} left out"
+
+    def relevance(self) -> Array:
+        """By row, normalised and blended with the objectives as the profile says."""
+        items, profile, order = self._items, self._profile, self.by_score.order
+        scores = np.append(self.values, np.zeros(items.rows - items.count))
+        if not profile.objectives:
+            return normalized(scores, order, profile.normalize)
+        weighed = {
+            name: (scores if name == "score" else items.objective(name), weight)
+            for name, weight in profile.objectives.items()
+            if weight
+        }
+        absent = [name for name, (values, _) in weighed.items() if np.isnan(values).all()]
+        if absent and items.count:
+            self.warnings["objective_missing"] = f"no candidate has {', '.join(absent)}"
+        return blended(list(weighed.values()), order, profile.normalize)
+
+    def _read(self) -> tuple[Array, float]:
+        items, profile, sent = self._items, self._profile, self.returned
+        if sent and (sent[0] is not None or sent.count(None) < len(sent)):
+            values = np.fromiter(sent, np.float64, len(sent))
+            if profile.lower_is_better:
+                return -values, -profile.mask_above
+            return values, profile.mask_below
+        vectors, scales = (array[: items.count] for array in items.vectors)
+        if (query := items.event.query_embedding) and scales.any():
+            cosines = _cosines(vectors, scales, vector(query, _QUERY))
+            self.returned = cosines.clip(-1, 1).tolist()
+            if (compared := items.numbers.get(("score", "number"))) is not None:
+                compared[:, : items.count] = self.returned
+            return cosines, -math.inf
+        if items.count and profile.objectives.get("score", not profile.objectives):
+            self.warnings["no_scores"] = "no candidate has a score, so input order is the relevance"
+        return 1 - np.arange(items.count) / max(items.count, 1), -math.inf
 
 
 def _cosines(vectors: Array, scales: Array, query: Array) -> Array:

@@ -3,31 +3,42 @@
 from rerank_schemas import CandidateList
 from rerank_worker.catalog import Catalog
 from rerank_worker.config import Settings
-from rerank_worker.pipeline.profile import Profiles
+from rerank_worker.config.profile import Profile
+from rerank_worker.pipeline.explanations import passed_over
+from rerank_worker.pipeline.profile import CompiledProfile, Profiles
 from rerank_worker.pipeline.request import Request
 from rerank_worker.ranking.candidates import min_max
+from rerank_worker.ranking.similarity import featured
 from rerank_worker.ranking.stages import SCORE_ORDER
+
+_EVENT = {
+    "request_id": 0,
+    "k": 2,
+    "rules": [{"type": "boost", "factor": 1, "where": {"categories": "a"}}],
+    "candidates": {
+        "id": [1, 2, 3],
+        "score": [2, 3, 1],  # out of order, to be sorted
+        "categories": ["a", "b", "a"],
+        "embedding": [[1, 0], [0, 1], None],  # one is left to the catalog
+    },
+}
 
 
 def warm_up(profiles: Profiles, with_catalog: bool) -> None:
-    settings, values = Settings(), ["a", "b", "a"]
+    """Rules are data to the kernels, so only each profile's strategies make a difference."""
+    settings, event, catalog = Settings(), CandidateList.model_validate(_EVENT), None
+    if with_catalog:
+        catalog = Catalog(settings)
+        catalog.put(event.candidates)
+        catalog.delete([3])
+        catalog.compact()
     for profile in profiles.values():
-        candidates = {
-            "id": [1, 2, 3],
-            "score": [2, 3, 1],  # out of order, to be sorted
-            "categories": values,
-            "attributes": dict.fromkeys(profile.fields, values),
-            "embedding": [[1, 0], [0, 1], None],  # one is left to the catalog
-        }
-        fields = {"request_id": 0, "k": 2, "query_embedding": [1, 0], "candidates": candidates}
-        event = CandidateList.model_validate(fields)
-        catalog = Catalog(Settings(profiles={"default": profile.config})) if with_catalog else None
-        if catalog:
-            catalog.put(event.candidates)
-            catalog.delete([3])
-            catalog.compact()
-        request = Request(event, profile, catalog, settings)
-        request.run()
+        for stage in profile.config.pipeline():
+            alone = Profile.model_validate(stage.model_dump(exclude={"keep", "field"}))
+            request = Request(event, CompiledProfile("", alone), catalog, settings)
+            passed_over(request, request.run().selection)
         if profile.config.min_relevance:
             SCORE_ORDER.select(request.ranking_input)
-        min_max(request.by_score.relevance, request.by_score.order)  # only some scores lead here
+    # Only some scores and rules lead to these.
+    min_max(request.by_score.relevance, request.by_score.order)
+    featured(request.ranking_input.features, request.by_score.order)

@@ -6,13 +6,14 @@ import numpy as np
 
 from rerank_worker.ranking import constraints
 from rerank_worker.ranking.candidates import Candidates
-from rerank_worker.ranking.constraints import EMPTY, KIND, NUMBER, PIN, Rules, bit, prepare_slot
+from rerank_worker.ranking.constraints import Rules, prepare_slot
 from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
+from rerank_worker.ranking.pins import release_last_pin, reserve_pins
 from rerank_worker.ranking.scan import (
     ANY_RULE,
     FEATURELESS,
-    FREE,
     NO_ITEM,
+    TAKEN,
     Scan,
     best_of,
     first_featureless,
@@ -20,6 +21,7 @@ from rerank_worker.ranking.scan import (
     least_broken,
     new_scan,
     place,
+    rules_broken_by,
     sync_window,
 )
 from rerank_worker.ranking.similarity import features_from
@@ -49,11 +51,28 @@ def _select(
     scan = new_scan(*named, field, k)
     slots, first = scan.constraints.slots, scan.constraints.first
     gains, deciding = np.zeros(len(slots)), np.zeros(len(slots), np.int64)
-    overridden = _reserve_pins(scan, deciding)
+    overridden = reserve_pins(scan, deciding)
     end, relaxed = _fill(state, scan, gains, deciding)
     broken = constraints.broken_by_list(scan.constraints, end - first, k, overridden | relaxed)
     listed = slice(first, end)
-    return slots[listed], gains[listed], deciding[listed], broken, scan.eligible, scan.no_features
+    picks, ending = (slots[listed], gains[listed], deciding[listed]), _conclude(scan, end)
+    return *picks, broken, scan.eligible, scan.no_features, ending, scan.blocked_by
+
+
+@subroutine
+def _conclude(scan: Scan, end: int) -> int:
+    """Completes `blocked_by`, and returns the hard rules that left the slot `end` empty."""
+    state, ending = scan.constraints, 0
+    if not len(state.rules.table):
+        return 0
+    for item, row in enumerate(scan.slate.rows):
+        if scan.status[item] == TAKEN:
+            scan.blocked_by[row] = 0
+        elif end < len(state.slots):
+            broken = rules_broken_by(scan, item) & state.rules.hard
+            scan.blocked_by[row] |= broken
+            ending |= broken
+    return ending
 
 
 @subroutine
@@ -76,7 +95,7 @@ def _fill(state: Any, scan: Scan, gains: Array, deciding: Array) -> tuple[int, i
         else:
             pick, gains[slot], deciding[slot], broken = _choose(state, scan, start, slot, bound)
         if pick == NO_ITEM:
-            if _release_last_pin(scan, slot):
+            if release_last_pin(scan, slot):
                 continue
             break
         place(scan, slot, pick)
@@ -92,7 +111,7 @@ def _choose(
     """The pick for an empty slot, its gain, the rules that decided it, and those that it breaks."""
     first_allowed, tolerated = NO_ITEM, 0
     if len(scan.constraints.rules.table):
-        prepare_slot(scan.slate.features, scan.constraints, slot)
+        prepare_slot(scan.constraints, slot)
         first_allowed, tolerated = least_broken(scan, ANY_RULE)
         if tolerated & scan.constraints.rules.hard:
             return NO_ITEM, 0.0, 0, 0
@@ -115,38 +134,9 @@ def _featureless_due(scan: Scan, slot: int, tolerated: int) -> int:
     for item, ahead in scan.featureless:
         if ahead > scan.shown + slot - scan.constraints.first:
             break
-        if scan.status[item] == FEATURELESS and not (
-            constraints.broken_by(scan.slate.features, scan.constraints, scan.slate.rows[item])
-            & ~tolerated
-        ):
-            return int(item)
+        if scan.status[item] == FEATURELESS:
+            broken = rules_broken_by(scan, item) & ~tolerated
+            if not broken:
+                return int(item)
+            scan.blocked_by[scan.slate.rows[item]] |= broken
     return NO_ITEM
-
-
-@subroutine
-def _reserve_pins(scan: Scan, deciding: Array) -> int:
-    """Pins go first. Returns the rules that gave way: only soft ones that rank below a pin."""
-    rules, relaxed = scan.constraints.rules, 0
-    for rule in range(len(rules.table)):
-        slot = scan.constraints.first + rules.table[rule, NUMBER] - 1
-        if rules.table[rule, KIND] != PIN or slot >= len(scan.constraints.slots):
-            continue
-        prepare_slot(scan.slate.features, scan.constraints, slot)
-        pick, broken = least_broken(scan, rule)
-        if pick != NO_ITEM and broken < bit(rules, rule) and not broken & rules.hard:
-            place(scan, slot, pick)
-            relaxed |= broken
-            deciding[slot] = bit(rules, rule)
-    return relaxed
-
-
-@inline
-def _release_last_pin(scan: Scan, slot: int) -> bool:
-    """Frees a reserved item whose slot the list is not going to reach."""
-    for later in range(len(scan.constraints.slots) - 1, slot, -1):
-        item = scan.slate.picks[later]
-        if item != NO_ITEM:
-            scan.status[item] = FREE
-            scan.slate.picks[later], scan.constraints.slots[later] = NO_ITEM, EMPTY
-            return True
-    return False

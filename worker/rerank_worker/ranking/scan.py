@@ -32,6 +32,11 @@ class Scan(NamedTuple):
     last_gains: Array  # by item
     window_starts: Array  # by item: where the window started when it was last looked at
     featureless: Array  # the items with no features, each with how many rank above it
+    # With rules. By row: the rules that kept it from a slot that it would have won. And scratch for
+    # one slot: the items that broke a rule, with those rules, and what they were worth.
+    blocked_by: Array
+    contenders: Array
+    contender_values: Array
     shown: int  # how many candidates the history holds
     eligible: int
 
@@ -60,13 +65,19 @@ def new_scan(
         shown += candidates.status[row] == SHOWN
         ahead += candidates.status[row] != EXCLUDED
 
-    constraints = new_constraints(features, rules, candidates, min(k, eligible))
+    constraints = new_constraints(rules, candidates, min(k, eligible))
     picks = np.full(len(constraints.slots), NO_ITEM, np.int64)
     for slot in range(constraints.first):
         picks[slot] = count + slot
     slate = Slate(features, field, rows, relevance, picks, constraints.slots, np.empty_like(rows))
     by_item = status, np.empty(items), np.full(items, -1, np.int32), featureless[:lacking]
-    return Scan(slate, constraints, tradeoff, no_features, *by_item, shown, eligible)
+    size = features.rows + items if len(rules.table) else 0
+    blocked = (
+        np.zeros(min(size, features.rows), np.int64),
+        np.empty((size, 2), np.int64),
+        np.empty(size),
+    )
+    return Scan(slate, constraints, tradeoff, no_features, *by_item, *blocked, shown, eligible)
 
 
 @subroutine
@@ -111,8 +122,7 @@ def best_of(
     weight, tolerance = scan.tradeoff.gain_weight, scan.tradeoff.tolerance
     if scan.slate.features.vector_weight and scan.slate.field == BY_SIMILARITY:
         tolerance = 1e-6  # a float32 dot product is good to about seven digits
-    pick, best, deciding = NO_ITEM, 0.0, 0
-    to_beat = best_blocked = -np.inf
+    pick, best, to_beat, contenders = NO_ITEM, 0.0, -np.inf, 0
     for item in range(max(items[0], 0), items[1]):
         base = scan.tradeoff.relevance_weight * scan.slate.relevance[item]
         if base + weight * bound <= to_beat:
@@ -129,14 +139,34 @@ def best_of(
             continue
         value = base + weight * found
         value += weight * tolerance + 1e-14 * abs(value)
-        broken = (
-            broken_by(scan.slate.features, scan.constraints, scan.slate.rows[item]) & ~tolerated
-        )
+        broken = 0 if tolerated == ANY_RULE else rules_broken_by(scan, item) & ~tolerated
         if not broken:
             pick, best, to_beat = item, found, value
-        elif value > best_blocked:
-            deciding, best_blocked = broken, value
-    return pick, best, deciding if best_blocked >= to_beat else 0
+        else:
+            scan.contenders[contenders, 0], scan.contenders[contenders, 1] = item, broken
+            scan.contender_values[contenders] = value
+            contenders += 1
+    return pick, best, _note_blocked(scan, contenders, to_beat) if contenders else 0
+
+
+@subroutine
+def _note_blocked(scan: Scan, contenders: int, picked_value: float) -> int:
+    """Notes the contenders that were worth more than the pick. Returns what blocked the best."""
+    deciding, best = 0, -np.inf
+    for at in range(contenders):
+        item, broken = scan.contenders[at, 0], scan.contenders[at, 1]
+        if scan.contender_values[at] >= picked_value:
+            scan.blocked_by[scan.slate.rows[item]] |= broken
+            if scan.contender_values[at] > best:
+                deciding, best = broken, scan.contender_values[at]
+    return deciding
+
+
+@inline
+def rules_broken_by(scan: Scan, item: int) -> int:
+    if not len(scan.constraints.rules.table):
+        return 0
+    return broken_by(scan.slate.features, scan.constraints, scan.slate.rows[item])
 
 
 @inline
@@ -154,9 +184,9 @@ def least_broken(scan: Scan, pin: int) -> tuple[int, int]:
     for item in range(len(scan.slate.rows)):
         row = scan.slate.rows[item]
         if scan.status[item] != TAKEN and (
-            pin == ANY_RULE or scan.constraints.rules.matches[pin, row]
+            pin == ANY_RULE or scan.constraints.rules.amounts[pin, row] > 0
         ):
-            broken = broken_by(scan.slate.features, scan.constraints, row)
+            broken = rules_broken_by(scan, item)
             if pick == NO_ITEM or broken < least:
                 pick, least = item, broken
             if not broken:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rerank_worker.errors import InputError
-from rerank_worker.ranking.bitsets import Bitsets, shared, size_of
+from rerank_worker.ranking.bitsets import Bitsets, overlap_of, size_of
 from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel, subroutine
 from rerank_worker.ranking.vectors import NO_VECTORS, dot, units
 
@@ -96,8 +96,7 @@ def similarity(features: Features, one: int, other: int) -> float:
         a, b = field * features.rows + one, field * features.rows + other
         a_size, b_size = size_of(features.sets, a), size_of(features.sets, b)
         if weight > 0 and a_size > 0 and b_size > 0:
-            both = shared(features.sets, a, b)
-            total += weight * both / (a_size + b_size - both)
+            total += weight * overlap_of(features.sets, a, b)
             weights += weight
     if _has_vector(features, one) and _has_vector(features, other):
         total += features.vector_weight * _cosine(features, one, other)
@@ -150,3 +149,22 @@ def featured(features: Features, rows: Array) -> Array:
     for at in range(len(rows)):
         found[at] = has_features(features, rows[at])
     return found
+
+
+@kernel
+def most_similar(features: Features, rows: Array, others: Array) -> Array:
+    """For each row, the first of `others` that is most like it; -1 if none is like it at all."""
+    found = np.full(len(rows), -1, np.int64)
+    for at, row in enumerate(rows):
+        highest = 1e-9
+        for other in others:
+            pair = similarity(features, row, other)
+            if pair > highest:
+                found[at], highest = other, pair + 1e-9
+    return found
+
+
+def only_field(features: Features, field: int) -> Features:
+    """Features by which items are alike only in one set field."""
+    weights = np.append(np.zeros(field), 1.0)
+    return assemble_features(features.rows, features.sets, weights, NO_VECTORS, 0.0, None)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.constraints import NO_RULES
+from rerank_worker.ranking.constraints import NO_RULES, PIN
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
@@ -28,8 +28,13 @@ class Stage(NamedTuple):
             # Quotas were waiting for slots that a hard rule then cut off.
             shorter = self.strategy.select(given._replace(k=length), self.options)
             if len(shorter.rows) == length and shorter.broken_rules < broken:
-                cut_off_pins = broken & given.rules.pins()
-                return shorter._replace(broken_rules=shorter.broken_rules | cut_off_pins)
+                cut_off_pins = broken & given.rules.mask_of(PIN)
+                broken, ending = shorter.broken_rules | cut_off_pins, selection.ending_rules
+                blocked_by = shorter.blocked_by | selection.blocked_by
+                blocked_by[shorter.rows] = 0
+                return shorter._replace(
+                    broken_rules=broken, ending_rules=ending, blocked_by=blocked_by
+                )
         return selection
 
 
@@ -47,7 +52,9 @@ def run_stages(given: RankingInput, stages: Sequence[Stage]) -> Selection:
     handed[narrowed.rows] = handed[ruled.rows] = True
     candidates = given.candidates._replace(order=order[handed[order]])
     final = run_stages(given._replace(candidates=candidates), rest)
-    if ruled is not narrowed and final.broken_rules > ruled.broken_rules:
-        final = ruled
+    if ruled is not narrowed:
+        if (final.broken_rules, -len(final.rows)) > (ruled.broken_rules, -len(ruled.rows)):
+            final = ruled
+        final.blocked_by[~handed] = ruled.blocked_by[~handed]
     no_features = narrowed.no_features and final.no_features
     return final._replace(eligible=narrowed.eligible, no_features=no_features)

@@ -37,6 +37,8 @@ class Selection(NamedTuple):
     broken_rules: int  # the rules that the list does not keep
     eligible: int  # how many candidates were neither shown before nor excluded
     no_features: bool  # the strategy had nothing to tell the candidates apart by
+    ending_rules: int  # the hard rules that cut the list short
+    blocked_by: Array  # with rules, by row: those that kept it out of the list
     over_budget: bool = False
 
     def in_order_of(self, order: Array) -> "Selection":
@@ -71,7 +73,7 @@ class Strategy(Generic[OwnOptions]):
     work_ns: Callable[[Size, OwnOptions], float] = comparisons_ns  # for `limits.max_work`
     all_pairs: bool = False  # it compares every candidate with every other
     multiplies_relevance: bool = False  # which must then be 0 or more
-    keeps_constraints: bool = True  # caps, pins and quotas
+    keeps_constraints: bool = True  # caps, pins, quotas, dedupes and totals
     picks_a_set: bool = False  # and lists it by relevance, not in the order of picking
     # For `tune`: an option to sweep in place of `diversity`, which is stronger as it falls; and
     # the few strengths to try of a strategy that is slow.

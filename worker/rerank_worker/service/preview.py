@@ -36,7 +36,8 @@ def _examples(event: CandidateList, mapped: Iterable[str]) -> Iterator[tuple[str
     """Each field that the event has, with its value, or with its first candidate's."""
     for name, value in event:
         if value is not None:
-            yield name, len(value["id"]) if name in ("candidates", "history") else value
+            counted = value["id"] if name in ("candidates", "history") else value
+            yield name, len(counted) if name in ("candidates", "history", "rules") else value
     columns: dict[str, Any] = dict(event.candidates)
     names = [*CANDIDATE_FIELDS, *(name for name in mapped if "." in name)]
     for name in names:

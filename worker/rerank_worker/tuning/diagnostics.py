@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from rerank_worker.config.rules import Boost
+from rerank_schemas import Boost
 from rerank_worker.ranking.relevance import Normalization
 from rerank_worker.ranking.similarity import all_pairs, featured
 from rerank_worker.tuning.dataset import Query

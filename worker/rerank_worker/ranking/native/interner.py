@@ -6,7 +6,16 @@ import numpy as np
 
 from rerank_worker.ranking.native.intrinsics import load_word, store_word
 from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel, subroutine
-from rerank_worker.ranking.native.scanner import WORD, Cells, hash_of, read, same, seed_of
+from rerank_worker.ranking.native.scanner import (
+    WORD,
+    Cells,
+    hash_of,
+    read,
+    same,
+    seed_of,
+    value_at,
+    write,
+)
 
 UNKNOWN = -1
 
@@ -54,9 +63,9 @@ def intern(
 
 
 @allocating
-def encode(text: Array) -> tuple[Cells, Array, InternTable]:
+def encode(text: Array, are_ids: bool) -> tuple[Cells, Array, InternTable]:
     """Reads cells, and codes their values in a table of their own."""
-    cells = read(text)
+    cells = read(text, are_ids)
     values = len(cells.begins)
     buckets = 16
     while buckets < 2 * values:
@@ -75,5 +84,12 @@ def encode(text: Array) -> tuple[Cells, Array, InternTable]:
 
 @kernel
 def identify(text: Array) -> Array:
-    """The code of each value in `text`."""
-    return encode(text)[1]
+    """The code of each id in `text`."""
+    return encode(text, True)[1]
+
+
+def distinct_values(cell: Any) -> list[str]:
+    """A cell's values as ranking tells them apart."""
+    text = write([[cell]])
+    _, _, begins, ends, _ = read(text, False)
+    return list(dict.fromkeys(value_at(text, *span) for span in zip(begins, ends, strict=True)))

@@ -1,14 +1,18 @@
 """Columns of ids, categories or attribute values, in a form that compiled code can read.
 
-orjson writes Python lists out far faster than a Python loop can walk them, and spells equal
-values alike. So columns reach the kernels as JSON text: a list of columns, each a list of cells,
-each null, a value or a list of values. A cell is one item's entry in one column.
-Quotes are left out, which makes 12 and "12" one value.
+orjson writes Python lists out far faster than a Python loop can walk them. So columns reach the
+kernels as JSON text: a list of columns, each a list of cells. A cell is one item's entry in one
+column: null, a value, a list of values, or an object of values and their weights.
+
+This is also where two values become the same. 7, 7.0 and "7" are all read as the text 7. Values
+other than ids are in Unicode's NFC form, and "" is no value.
 """
 
+import re
 import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from unicodedata import is_normalized, normalize
 
 import numpy as np
 import orjson
@@ -17,7 +21,10 @@ from rerank_worker.errors import InputError
 from rerank_worker.ranking.native.intrinsics import load_word, popcount
 from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
 
-QUOTE, BACKSLASH, COMMA, OPEN, CLOSE, NULL = b'"\\,[]n'
+QUOTE, BACKSLASH, COMMA, COLON, NULL, POINT, ZERO, MINUS, EXPONENT = b'"\\,:n.0-e'
+OPEN, CLOSE, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
+PLAIN, ABSENT, WEIGHTED = range(3)
+_LEAST_WEIGHT = 1e-30  # float32 still holds it
 WORD = 8
 STRIDE = 2 * WORD  # most values fit in one, so loops over them are easy to predict
 
@@ -25,6 +32,7 @@ STRIDE = 2 * WORD  # most values fit in one, so loops over them are easy to pred
 # values that were chosen to share a hash.
 _SEED = secrets.token_bytes(STRIDE)
 SEED = np.frombuffer(_SEED, np.uint64)[0]
+_ESCAPE = re.compile(r"(\\u....|\\.)")
 _BYTE = np.dtype(np.uint8)
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -32,37 +40,56 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 class Cells(NamedTuple):
     starts: Array  # cell c holds the values starts[c] to starts[c + 1]
-    absent: Array  # whether a cell was null
+    forms: Array  # by cell: PLAIN, ABSENT if it was null, or WEIGHTED
     begins: Array  # where each value lies in the text
     ends: Array
+    weights: Array  # by value, and 0 in a plain cell; empty if no cell is weighted
+
+
+def write_ids(columns: Sequence[Any]) -> Array:
+    return np.frombuffer(_as_json(columns) + _SEED, _BYTE)
 
 
 def write(columns: Sequence[Any]) -> Array:
+    """For categories and attributes."""
+    json = _as_json(columns)
+    if not json.isascii() and not is_normalized("NFC", text := json.decode()):
+        # Piece by piece, or an accent could join the last letter of an escape such as \n.
+        json = "".join(normalize("NFC", piece) for piece in _ESCAPE.split(text)).encode()
+    return np.frombuffer(json + _SEED, _BYTE)
+
+
+def _as_json(columns: Sequence[Any]) -> bytes:
     try:
-        return np.frombuffer(orjson.dumps(columns) + _SEED, _BYTE)
+        return orjson.dumps(columns)
     except orjson.JSONEncodeError:  # only from Python: JSON that parsed has no lone surrogates
         raise InputError("ids, categories or attributes: not valid Unicode") from None
 
 
+def value_at(text: Array, begin: int, end: int) -> str:
+    return str(orjson.loads(b'"%b"' % text[begin:end].tobytes()))
+
+
 @kernel
-def read(text: Array) -> Cells:
+def read(text: Array, are_ids: bool) -> Cells:
     most = len(text) // 2
-    cells = Cells(
-        np.empty(most + 1, np.int64),
-        np.empty(most, np.bool_),
-        np.empty(most, np.int64),
-        np.empty(most, np.int64),
-    )
-    count = _split(text, cells)
-    values = cells.starts[count]
-    return Cells(
-        cells.starts[: count + 1], cells.absent[:count], cells.begins[:values], cells.ends[:values]
-    )
+    starts, forms = np.empty(most + 1, np.int64), np.empty(most, np.uint8)
+    begins, ends = np.empty(most, np.int64), np.empty(most, np.int64)
+    count, weighted = _split(text, are_ids, starts, forms, begins, ends)
+    values = starts[count]
+    weights = np.zeros(values if weighted else 0, np.float32)
+    for value in range(len(weights)):
+        weights[value] = _weight_after(text, begins[value], ends[value])
+    return Cells(starts[: count + 1], forms[:count], begins[:values], ends[:values], weights)
 
 
 @subroutine
-def _split(text: Array, cells: Cells) -> int:
+def _split(
+    text: Array, are_ids: bool, starts: Array, forms: Array, begins: Array, ends: Array
+) -> tuple[int, bool]:
+    """Fills in the arrays. Gives the number of cells, and whether any is weighted."""
     at = depth = count = values = 0
+    in_object = weighted = False
     while at < len(text) - STRIDE:
         byte = text[at]
         if byte == COMMA or byte == CLOSE:  # noqa: SIM109
@@ -70,23 +97,52 @@ def _split(text: Array, cells: Cells) -> int:
             at += 1
             continue
         if depth == 2:
-            cells.starts[count] = values
-            cells.absent[count] = byte == NULL
+            starts[count], forms[count] = values, byte == NULL
             count += 1
-        if byte == OPEN:
+        if byte == QUOTE:
+            begin, end = at + 1, _string_end(text, at + 1)
+            begins[values], ends[values], at = begin, end, end + 1
+            counts = are_ids or end > begin
+            if in_object:
+                counts &= _weight_after(text, begin, end) > 0
+                at = _bare_end(text, at)
+            values += counts
+        elif byte == OPEN:
             depth += 1
             at += 1
         elif byte == NULL:
             at += 4
+        elif byte == OPEN_OBJECT or byte == CLOSE_OBJECT:  # noqa: SIM109
+            in_object = byte == OPEN_OBJECT
+            forms[count - 1], weighted = WEIGHTED, True
+            depth += 1 if in_object else -1
+            at += 1
         else:
-            quoted = byte == QUOTE
-            cells.begins[values] = at + quoted
-            at = _string_end(text, at + 1) if quoted else _bare_end(text, at)
-            cells.ends[values] = at
-            at += quoted
+            begin, at = at, _bare_end(text, at)
+            end = at - 2 if text[at - 2] == POINT and text[at - 1] == ZERO else at
+            is_minus_zero = end - begin == 2 and text[begin] == MINUS and text[begin + 1] == ZERO
+            begins[values], ends[values] = begin + is_minus_zero, end
             values += 1
-    cells.starts[count] = values
-    return count
+    starts[count] = values
+    return count, weighted
+
+
+@subroutine
+def _weight_after(text: Array, begin: int, end: int) -> float:
+    """The number that follows the value, if that is an object's key. Else 0, as for null."""
+    if text[begin - 1] != QUOTE or text[end + 1] != COLON:
+        return 0.0
+    digits, power, exponent, sign, part = 0.0, 0, 0, 1, 0
+    for byte in text[end + 2 : _bare_end(text, end + 2)]:
+        if byte == POINT or byte == EXPONENT:  # noqa: SIM109
+            part = byte
+        elif byte == MINUS:
+            sign = -1
+        elif ZERO <= byte <= ZERO + 9 and part == EXPONENT:
+            exponent = 10 * exponent + byte - ZERO
+        elif ZERO <= byte <= ZERO + 9:
+            digits, power = 10 * digits + (byte - ZERO), power - (part == POINT)
+    return max(digits * 10.0 ** (power + sign * exponent), _LEAST_WEIGHT) if digits else 0.0
 
 
 @inline
@@ -112,7 +168,7 @@ def _string_end(text: Array, at: int) -> int:
 
 @inline
 def _bare_end(text: Array, at: int) -> int:
-    while text[at] != COMMA and text[at] != CLOSE:
+    while text[at] != COMMA and text[at] != CLOSE and text[at] != CLOSE_OBJECT:
         at += 1
     return at
 

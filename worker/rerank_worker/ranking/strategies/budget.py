@@ -13,6 +13,7 @@ from pydantic import Field
 from rerank_worker.ranking.candidates import ELIGIBLE
 from rerank_worker.ranking.constraints import (
     EMPTY,
+    PIN,
     ConstraintState,
     broken_by,
     new_constraints,
@@ -42,7 +43,7 @@ def select(given: RankingInput, options: BudgetOptions) -> Selection:
     found = []
     for greedy in _STARTS:
         start = greedy(given)
-        movable = start.deciding_rules & rules.pins() == 0
+        movable = start.deciding_rules & rules.mask_of(PIN) == 0
         rows, total = _swap((features, candidates, rules), start.rows, movable, others, budget)
         excess = total - budget if total > budget + SLACK else 0
         relevance = round(math.fsum(candidates.relevance[rows]), 9)
@@ -51,6 +52,7 @@ def select(given: RankingInput, options: BudgetOptions) -> Selection:
         if greedy is _STARTS[0] and not excess and (rows == start.rows).all():
             break
     best = max(found, key=lambda entry: entry[0])[1]
+    best.blocked_by[best.rows if len(best.blocked_by) else []] = 0
     best = best._replace(gains=np.zeros(len(best.rows)))
     return best if rules.about_position() else best.in_order_of(order)
 
@@ -74,7 +76,7 @@ class _Search(NamedTuple):
 def _swap(given: Any, rows: Array, movable: Array, others: Array, budget: float) -> Any:
     """Swaps to get within the budget, then to gain relevance. Gives the rows and their cost."""
     features, candidates, rules = given
-    constraints = new_constraints(features, rules, candidates, len(rows))
+    constraints = new_constraints(rules, candidates, len(rows))
     columns, load = np.full(features.rows, -1, np.int64), np.zeros(len(others))
     for column in range(len(others)):
         columns[others[column]] = column
@@ -113,7 +115,7 @@ def _best_swap(search: _Search, relevance: Array, movable: Array, room: float) -
         if not movable[slot] or columns[row] < 0:
             continue
         listed[slot] = EMPTY
-        prepare_slot(features, constraints, constraints.first + slot)
+        prepare_slot(constraints, constraints.first + slot)
         listed[slot] = row
         for column, other in enumerate(others):
             added = load[column] - table[slot, column] - load[columns[row]]

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rerank_schemas.values import Count
 from rerank_worker.ranking import greedy
 from rerank_worker.ranking.cholesky import Cholesky, add_pick, new_cholesky, residual, work_ns
-from rerank_worker.ranking.options import Count, WithRidge
+from rerank_worker.ranking.options import WithRidge
 from rerank_worker.ranking.slate import Slate, Tradeoff
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 

@@ -1,0 +1,118 @@
+"""The rules that decide slots, as the arrays that the greedy loop reads."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rerank_schemas.rules import Cap, Dedupe, Pin, Quota, Total
+from rerank_worker.config.limits import Limits
+from rerank_worker.pipeline.conditions import CompiledWhere
+from rerank_worker.pipeline.items import Items
+from rerank_worker.ranking.constraints import (
+    CAP,
+    DEDUPE,
+    NO_RULES,
+    ONLY_AT,
+    PIN,
+    QUOTA,
+    TOTAL,
+    Rules,
+)
+from rerank_worker.ranking.groups import combinations, count_combinations
+from rerank_worker.ranking.native.jit import Array
+
+_KINDS: dict[type, int] = {Cap: CAP, Pin: PIN, Quota: QUOTA, Dedupe: DEDUPE, Total: TOTAL}
+_WORK_PER_COMBINATION = 2000  # the default max_work then allows about 200 MB of them
+
+
+class Constraint(NamedTuple):
+    label: str
+    kind: int
+    hard: bool
+    rule: Any
+    where: CompiledWhere | None
+    pins: Sequence[Pin] = ()  # those whose positions it is about
+
+
+def constraints_of(rules: Sequence[tuple[str, Any, CompiledWhere | None]]) -> list[Constraint]:
+    """In order of rank: the hard ones, and then the soft ones as listed."""
+    found = []
+    for label, rule, where in rules:
+        if (kind := _KINDS.get(type(rule))) is None:
+            continue
+        found.append(Constraint(label, kind, rule.hard, rule, where, [rule] * (kind == PIN)))
+        if kind == PIN and rule.exclusive:
+            # Two pins for the same items, such as ads in positions 3 and 7, allow each other.
+            alike = [r for _, r, _ in rules if isinstance(r, Pin) and r.where == rule.where]
+            found.append(Constraint(label, ONLY_AT, True, rule, where, alike))
+    return sorted(found, key=lambda constraint: not constraint.hard)
+
+
+def as_arrays(
+    constraints: Sequence[Constraint], items: Items, k: int, earlier: Array, limits: Limits
+) -> Rules:
+    """`earlier` has the rows of the history that only caps look back on."""
+    if not (count := len(constraints)):
+        return NO_RULES
+    table, hard = [], 0
+    amounts, positions = np.zeros((count, items.rows)), np.zeros((count, k), np.bool_)
+    groups = _Groups(count, items, limits)
+    for at, (_, kind, is_hard, rule, where, pins) in enumerate(constraints):
+        hard = hard << 1 | is_hard
+        table.append((kind, _limit(rule, k), rule.window or 0 if kind == CAP else 0))
+        matches = where.matches(items) if where else None
+        if kind == CAP:
+            groups.add(at, rule.fields, matches)
+        elif kind == TOTAL:
+            amounts[at] = items.numbers[rule.field, "amount"][0]
+        elif matches is not None:
+            amounts[at] = matches
+            _mark_positions(positions[at], pins, items.shown)
+    for_caps = groups.spans, groups.codes, earlier, groups.count
+    return Rules(np.array(table, np.float64), amounts, positions, *for_caps, hard)
+
+
+def _limit(rule: Cap | Pin | Quota | Dedupe | Total, k: int) -> float:
+    match rule:
+        case Cap(share=float(share)):  # the hair keeps 0.29 × 100 from rounding down to 28
+            return max(math.floor(share * (rule.window or k) + 1e-9), 1)
+        case Cap() | Total():
+            return rule.max or 0
+        case Quota():
+            return rule.min
+        case Dedupe():
+            return rule.similarity
+    return 0
+
+
+def _mark_positions(positions: Array, pins: Iterable[Pin], shown: int) -> None:
+    for pin in pins:
+        first = pin.position - 1
+        if pin.every:  # it counts from the start of the history
+            first = first - shown if first >= shown else (first - shown) % pin.every
+        positions[first :: pin.every or len(positions) + 1] = True
+
+
+class _Groups:
+    """The groups that each cap counts each row in."""
+
+    def __init__(self, rules: int, items: Items, limits: Limits) -> None:
+        self._items, self._limits, self._made = items, limits, 0.0
+        self.spans = np.zeros((rules, items.rows, 2), np.int32)
+        self.codes, self.count = items.sets.codes, items.sets.width
+
+    def add(self, rule: int, fields: Sequence[str], matches: Array | None) -> None:
+        spans = [self._items.spans(field) for field in fields]
+        if len(spans) == 1:  # its groups are its values
+            self.spans[rule] = spans[0][:, :2]
+        else:
+            self._made += count_combinations(spans)
+            self._limits.check_work(self._made * _WORK_PER_COMBINATION)
+            sizes, codes = combinations(self._items.sets, spans, self._items.rows)
+            self.spans[rule] = np.column_stack((len(self.codes) + sizes.cumsum() - sizes, sizes))
+            self.codes = np.concatenate((self.codes, codes))
+            self.count = max(self.count, int(codes.max(initial=0)) + 1)
+        if matches is not None:
+            self.spans[rule, :, 1] *= matches

@@ -1,0 +1,92 @@
+"""Why each item was picked, and why each other candidate was not."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rerank_worker.pipeline.request import Request
+from rerank_worker.ranking.candidates import EXCLUDED, SHOWN
+from rerank_worker.ranking.constraints import DEDUPE
+from rerank_worker.ranking.native.jit import Array
+from rerank_worker.ranking.similarity import Features, most_similar, only_field
+from rerank_worker.ranking.strategy import Selection
+
+Document = dict[str, Any]
+
+
+def explain_picks(request: Request, selection: Selection) -> Iterator[Document]:
+    """Each pick's relevance and gain, and the rules that decided it."""
+    relevance = request.ranking_input.candidates.relevance
+    for row, gain, mask in zip(*selection[:3], strict=True):
+        boosts = [label for label, _, rows in request.matches.boosted if rows[row]]
+        yield {
+            "relevance": round(float(relevance[row]), 6),
+            "gain": round(float(gain), 6),
+            "rules": request.rules.labels(int(mask)) + boosts,
+        }
+
+
+def rule_counts(request: Request, selection: Selection) -> dict[str, int]:
+    """By each rule's name, how many candidates it excluded or blocked."""
+    counts = dict.fromkeys([each.label for each in request.rules.rules], 0)
+    for label, rows in request.matches.excluded:
+        counts[label] += int(np.count_nonzero(rows[request.by_score.order]))
+    masks = selection.blocked_by
+    for at, constraint in enumerate(reversed(request.rules.constraints) if len(masks) else ()):
+        counts[constraint.label] += int(np.count_nonzero(masks & (1 << at)))
+    return counts
+
+
+def passed_over(request: Request, selection: Selection) -> list[Document]:
+    """An entry for each candidate that is not in the list, in the order that they were sent."""
+    items, given, picks = request.items, request.ranking_input, selection.rows
+    ids = items.event.candidates["id"]
+    if items.event.history:  # the rows after the candidates' are the last of the history
+        ids = ids + items.event.history["id"][items.shown - (items.rows - items.count) :]
+    ranked = np.zeros(items.count, np.bool_)
+    ranked[given.candidates.order] = True
+    others = np.setdiff1d(np.arange(items.count), picks)
+    rivals = _rivals(request, others, picks).tolist()
+    dedupes, twins = given.rules.mask_of(DEDUPE), rivals
+    if dedupes:
+        kept = np.append(given.candidates.history, picks)
+        twins = most_similar(given.features, others, kept).tolist()
+
+    entries = []
+    for row, rival, twin in zip(others.tolist(), rivals, twins, strict=True):
+        entry = {"id": ids[row], "reason": "outranked"}
+        mask = int(selection.blocked_by[row]) if len(selection.blocked_by) else 0
+        if not ranked[row]:
+            entry["reason"] = _why_unranked(request, row)
+        elif given.candidates.status[row] == EXCLUDED:
+            rule = next(label for label, rows in request.matches.excluded if rows[row])
+            entry |= {"reason": "excluded", "rule": rule}
+        elif given.candidates.status[row] == SHOWN:
+            entry["reason"] = "history"
+        elif mask:
+            entry |= {"reason": "rule", "rule": request.rules.labels(mask & dedupes or mask)[0]}
+            if mask & dedupes and twin >= 0:
+                entry["similar_to"] = ids[twin]
+        elif rival >= 0:
+            entry["similar_to"] = ids[rival]
+        entries.append(entry)
+    return entries
+
+
+def _why_unranked(request: Request, row: int) -> str:
+    scores = request.scores
+    if scores.dropped is not None and scores.dropped[row]:
+        return "unknown"
+    if np.isnan(scores.values[row]):
+        return "no_score"
+    return "masked" if scores.values[row] <= scores.mask_below else "duplicate"
+
+
+def _rivals(request: Request, rows: Array, picks: Array) -> Array:
+    """The pick that is most like each row, in the way that the last strategy sees items."""
+    stage, features = request.stages[-1], request.ranking_input.features
+    seen_as: Features = (
+        only_field(features, stage.field) if stage.strategy.reads == "field" else features
+    )
+    return most_similar(seen_as, rows, picks[:0] if stage.strategy.reads == "nothing" else picks)
