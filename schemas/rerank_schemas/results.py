@@ -113,3 +113,4 @@ class MetricEvent(BaseModel):
     rerank_us: int | None = None
     age_ms: int | None = None
     source: Source | None = None
+    trace_id: str | None = None
