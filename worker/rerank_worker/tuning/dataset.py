@@ -36,6 +36,11 @@ class Query:
     k: int
     slots: slice  # where its picks go among those of all the queries
 
+    def with_exclusions_only(self) -> CandidateList:
+        """The event as score order serves it."""
+        kept = [rule for rule in self.event.rules or () if rule.type == "exclude"]
+        return self.event.model_copy(update={"rules": kept or None})
+
 
 @dataclass
 class Dataset:
@@ -47,6 +52,11 @@ class Dataset:
     @property
     def slots(self) -> int:
         return int(self.queries[-1].slots.stop) if self.queries else 0
+
+    @property
+    def rule_types(self) -> set[str]:
+        """Of the rules that the events bring with them."""
+        return {rule.type for query in self.queries for rule in query.event.rules or ()}
 
     def users(self) -> Array:
         return np.array([query.user for query in self.queries])

@@ -5,7 +5,6 @@ from typing import get_args
 
 import numpy as np
 
-from rerank_schemas import Boost
 from rerank_worker.ranking.relevance import Normalization
 from rerank_worker.ranking.similarity import all_pairs, featured
 from rerank_worker.tuning.dataset import Query
@@ -45,7 +44,7 @@ def _depends_on_normalize(replay: Replay) -> str | None:
     profile = replay.profile
     if profile.objectives:
         return "they would change what the objectives' weights mean"
-    if any(isinstance(rule, Boost) for rule in profile.rules):
+    if "boost" in {rule.type for rule in profile.rules} | replay.dataset.rule_types:
         return "they would change what the boosts do"
     if replay.dataset.own_diversity:
         return "they would change what the events' own diversity does"

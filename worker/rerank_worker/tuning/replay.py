@@ -63,7 +63,8 @@ class Replay:
         profile = CompiledProfile(self.name, setting.profile)
 
         def request(query: Query) -> Request:
-            return Request(query.event, profile, self.handler.catalog, self.handler.settings)
+            event = query.with_exclusions_only() if setting.only_exclusions else query.event
+            return Request(event, profile, self.handler.catalog, self.handler.settings)
 
         return request
 

@@ -78,6 +78,7 @@ def run_study(
 
     # Score order keeps only exclusions, so where there is more to keep it cannot be recommended.
     constrained = ruled.profile.version() != plain.profile.version()
+    constrained |= bool(dataset.rule_types - {"exclude"})
     fixed = replay.run([plain, *[ruled] * constrained, space.current()], "Measuring score order")
     baseline, current = fixed[0], fixed[-1]
     choosing, held_out, everyone = (
