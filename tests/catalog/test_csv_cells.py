@@ -179,3 +179,62 @@ def test_a_later_rows_empty_cells_erase_nothing(write, between):
     }
     assert len(items) == between + 1
     assert ids(answer(loaded(path, SHOPIFY, profiles=excluding(Vendor="Banned")), scored(7))) == []
+
+
+def compared(write, cells, bound, delimiter=",", catalog=None):
+    """The rows that are not below the bound."""
+    path = write("c.csv", column("x", *cells, delimiter=delimiter))
+    return served(loaded(path, catalog, profiles=excluding(x={"lt": bound})), len(cells))
+
+
+def test_numbers_that_a_rule_compares(write):
+    cells = ["3,79", "3,8", "N/A", "1.200,5", "4|3", "[4, 5]", "9;n/a"]
+    assert compared(write, cells, 3.8, ";") == [2, 3, 4, 6, 7]
+    assert compared(write, ["4,3", "4,5"], 3.8, catalog={"separators": {"x": ","}}) == [2]
+    with pytest.raises(ConfigError, match="line 3, column x: 'adult' is not a number"):
+        compared(write, ["6", "12|adult"], 18)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2026-01-31T13:59", "2026-02-01"],
+        ["2026/01/31", "2026/2/1"],
+        ["31.01.2026 13:59", "1.2.2026"],
+        ["31/01/2026", "01/02/2026"],
+        ["1/31/2026 12:30 AM", "1/31/2026 2:00 PM"],
+        ["1/31/2026", "02/01/2026"],
+        ["31-Jan-2026", "1 February 2026"],
+        ["Jan 31, 2026", "February 1, 2026"],
+        ["2026-01-31 14:30:00 +0100", "2026-01-31 14:00:00 UTC"],
+        ["2026-01-31Z|2027-01-01", "NaT"],
+    ],
+)
+def test_spellings_of_dates(write, cells):
+    assert compared(write, cells, "2026-01-31T14:00") == [2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/02/2026", "03/03/2026"], "'01/02/2026' could have the day or the month first"),
+        (["01/02/2026", "31/01/2026", "01/31/2026"], "'01/02/2026' could have the day or"),
+        (["01/02/26"], "'01/02/26' is not a date"),
+        (["46053"], "'46053' is not a date"),
+        (["30.02.2026"], "'30.02.2026' is not a date"),
+    ],
+)
+def test_doubtful_dates_are_refused(write, cells, message):
+    with pytest.raises(ConfigError, match=f"line 2, column x: {message}"):
+        compared(write, cells, "2026-01-01")
+
+
+def test_a_rule_may_compare_an_objective_that_is_not_weighed(write):
+    path = write("c.csv", column("objectives.risk", "0.9", "0.1"))
+    assert served(loaded(path, profiles=excluding(risk={"gt": 0.5})), 2) == [2]
+
+
+def test_weighted_categories_pass_through(write):
+    path = write("c.csv", column("categories", '{"rock": 50, "pop": 3}', "{'pop': 1}", "jazz"))
+    assert values(path, "categories") == [{"rock": 50, "pop": 3}, {"pop": 1}, ["jazz"]]
+    assert served(loaded(path, profiles=excluding(categories="pop")), 3) == [3]

@@ -12,7 +12,7 @@ import pytest
 
 from rerank_worker.errors import ConfigError
 from rerank_worker.formats.tables.batch import ROWS
-from tests.catalog.support import answer, excluding, ids, items_in, loaded, scored
+from tests.catalog.support import answer, excluding, ids, items_in, loaded, scored, with_rules
 
 VECTORS = [[0.5, 0.0], [0.0, -2.0]]
 SPARK = pa.struct(
@@ -127,3 +127,13 @@ def test_a_list_that_is_still_text_needs_its_separator(write, heading, cell):
         loaded(path, profiles=profiles)
     handler = loaded(path, {"separators": {heading: cell[1]}}, profiles=profiles)
     assert ids(answer(handler, scored(1, 2))) == [1]
+
+
+def test_float_ids_weighted_categories_and_compared_times(write):
+    weights = pa.array([[("rock", 50)], [("pop", 3)], None, None], pa.map_(pa.string(), pa.int32()))
+    times = pa.array([None, None, 10**18 - 1000, 10**18], pa.timestamp("ns", "UTC"))
+    path = write("c.parquet", pa.table({"id": [1.0, 2, 3, 4], "categories": weights, "at": times}))
+    assert items_in(path)[0] == {"id": 1, "categories": {"rock": 50}}
+    bans = [{"categories": "pop"}, {"at": {"lt": "2001-09-09T01:46:40Z"}}]
+    profiles = with_rules(*({"type": "exclude", "where": where} for where in bans))
+    assert ids(answer(loaded(path, profiles=profiles), scored(1, 2, 3, 4))) == [1, 4]

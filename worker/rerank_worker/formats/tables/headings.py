@@ -104,7 +104,7 @@ class Headings:
         for profile in settings.profiles.values():
             for name, value in profile.sought_values():
                 self.sought[_role_in_rules(name)].add(value)
-            numbers: dict[str, str] = getattr(profile, "number_fields", dict)()
+            numbers = profile.number_fields()
             self.kinds |= {_role_in_rules(name): kind for name, kind in numbers.items()}
             keyed += map(_role_in_rules, [*profile.set_fields(), *numbers])
             keyed += [Role("objectives", name) for name in profile.objectives if name != "score"]

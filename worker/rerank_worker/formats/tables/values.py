@@ -80,8 +80,7 @@ class Values(Cells):
         if "," in text and _DECIMAL_COMMA.fullmatch(text) and text not in self._sought:
             dotted = text.replace(",", ".")
             text = dotted if self._decimal_commas or dotted in self._sought else text
-        # A rule that spells "7.0" as text means that text.
-        if ".0" in text and (whole := _WHOLE_FLOAT.fullmatch(text)) and text not in self._sought:
+        if ".0" in text and (whole := _WHOLE_FLOAT.fullmatch(text)):
             return whole[1]
         return text if self._is_categories else BOOLEANS.get(text.lower(), text)
 
