@@ -126,14 +126,14 @@ def test_the_costliest_events_fit_under_the_cap_beside_the_largest_batches(broke
 @pytest.mark.parametrize("guarantee", GUARANTEES)
 def test_a_quota_slows_the_worker_and_repeats_nothing(broker, guarantee):
     with Pipeline(broker, settings={"kafka.guarantee": guarantee}, partitions=6) as pipeline:
-        send_numbered(pipeline, 1500, 3500)
+        send_numbered(pipeline, 2000, 3500)
         pipeline.settings["kafka.client_id"] = pipeline.name
-        with quota(broker, pipeline.name, 100_000):
+        with quota(broker, pipeline.name, 100_000, ["producer"]):
             first = pipeline.start_worker()
             time.sleep(15)
             pipeline.start_worker()  # a rebalance and a stop must both end in time
             assert first.stop() == 0
-            assert_served_once_with_no_restart(pipeline, 1500)
+            assert_served_once_with_no_restart(pipeline, 2000)
 
 
 def test_a_fetch_may_take_longer_than_any_timeout_while_its_bytes_come(broker):

@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.process import wait_for
-from tests.integration.support import event, http_get, the_one_message
+from tests.integration.support import Admin, event, http_get, the_one_message
 
 
 def port_of(worker):
@@ -44,8 +44,32 @@ def test_metrics_count_what_was_served_and_logs_hold_back_a_flood(pipeline, admi
     assert found["rerank_diversity_sum", "after", "coverage", "default"] == 3 + 3
     assert found["rerank_relevance_kept_bucket", "0.8", "default"] == 0
     assert found["rerank_relevance_kept_bucket", "0.85", "default"] == 2
-    assert "private" not in str(found)
+    assert "private" not in str(found) and "_created" not in str(found)
     assert 1 < len(worker.logged("record rejected")) < 30
+
+
+BANNING_C = """
+[[profiles.default.rules]]
+name = "recalled"
+type = "exclude"
+where = { id = "C" }
+"""
+
+
+def test_rules_are_counted_by_name_unless_a_request_brought_them(apache_kafka):
+    def bans(*names):
+        return [{"name": name, "type": "exclude", "where": {"id": "D"}} for name in names]
+
+    with Pipeline(apache_kafka, BANNING_C, {"http.port": 0}) as pipeline:
+        # So many names make a metric event too large for its topic, which must stop nothing.
+        Admin(pipeline).configure(pipeline.metrics, "max.message.bytes", 1500)
+        many = [f"private-{number:030}" for number in range(40)]
+        pipeline.send(event(1), event(2, rules=bans("private")), event(3, rules=bans(*many)))
+        worker = pipeline.start_worker()
+        wait_for(lambda: samples(worker)["rerank_records_total", "default", "ok"] == 3, "all three")
+        found = {key[1:]: n for key, n in samples(worker).items() if "rule_candidates" in key[0]}
+        assert found == {("default", "recalled"): 3, ("default", "request"): 1 + 40}
+        assert sum("rules" in each.json for each in pipeline.read(pipeline.metrics, 3)) == 2
 
 
 def test_a_worker_with_no_partitions_is_healthy_and_ready(apache_kafka):

@@ -36,7 +36,7 @@ def test_logs_show_neither_escape_codes_nor_client_requests(as_json, capsys, req
 
 def test_probes_follow_the_loop():
     health = Health(patience_s=60)
-    with serving_http(Http(port=0), health, Metrics([], enabled=True)) as port:
+    with serving_http(Http(port=0), health, Metrics({}, enabled=True)) as port:
 
         def probes():
             return http_get(port, "/healthz")[0], http_get(port, "/readyz")[0]

@@ -1,6 +1,6 @@
 """Every Prometheus metric. No label takes its value from an event."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, Protocol
 
@@ -23,9 +23,13 @@ class CatalogFollower(Protocol):
 
 
 class Metrics:
-    """Figures are taken from metric events once those are delivered, and only if `enabled`."""
+    """Figures are taken from metric events once those are delivered, and only if `enabled`.
 
-    def __init__(self, profiles: Iterable[str], enabled: bool) -> None:
+    `profiles` has the names of each profile's own rules.
+    """
+
+    def __init__(self, profiles: Mapping[str, Collection[str]], enabled: bool) -> None:
+        self._own_rules = profiles
         self.lag: dict[tuple[str, int], int] = {}
         self.catalog: Callable[[], Catalog | None] = lambda: None  # a reload replaces it
         self.follower: CatalogFollower | None = None
@@ -45,6 +49,9 @@ class Metrics:
         records = counter("rerank_records", "Records served.", ["outcome", "profile"])
         errors = counter("rerank_dead_letters", "Records rejected.", ["code"])
         warnings = counter("rerank_warnings", "Warnings on lists.", ["code"])
+        rules = counter(
+            "rerank_rule_candidates", "Candidates excluded or blocked.", ["profile", "rule"]
+        )
         duration = histogram("rerank_duration_seconds", "Time to rerank a list.", ["profile"])
         kept = histogram(
             "rerank_relevance_kept", "Share of the relevance kept.", ["profile"], buckets=_SHARES
@@ -59,11 +66,15 @@ class Metrics:
         self._records, self._errors = cache(records.labels), cache(errors.labels)
         self._warnings, self._duration = cache(warnings.labels), cache(duration.labels)
         self._kept, self._diversity = cache(kept.labels), cache(diversity.labels)
+        self._rules = cache(rules.labels)
         # These start at zero, or Prometheus would miss their first increase.
         for labels in ("rejected", ""), ("skipped", ""), *(("ok", name) for name in profiles):
             self._records(*labels)
         for code in _ERROR_CODES:
             self._errors(code)
+        for profile, names in profiles.items():
+            for name in names:
+                self._rules(profile, name)
 
     def delivered(self, events: list[dict[str, Any]], seconds: float) -> None:
         if self._enabled and events:
@@ -86,6 +97,9 @@ class Metrics:
         self._unknown_ids += event.get("unknown_items", 0)
         for code in event["warnings"]:
             self._warnings(code).inc()
+        for name, count in (event.get("rules") or {}).items():
+            is_own = name in self._own_rules.get(profile, ())
+            self._rules(profile, name if is_own else "request").inc(count)
         for stage in "before", "after":
             for measure, value in (event.get(stage) or {}).items():
                 if value is not None:

@@ -81,10 +81,11 @@ class Router:
         if outbox.add(destination, partition, None, self._output.metric_event(metric), []):
             return
         # Only text from the event can make it that large.
-        metric["request_id"] = None
-        if error := metric.get("error"):
+        short = metric | {"request_id": None}
+        short.pop("rules", None)
+        if error := short.get("error"):
             error["message"] = error["message"][:MAX_MESSAGE_CHARS]
-        if not outbox.add(destination, partition, None, self._output.metric_event(metric), []):
+        if not outbox.add(destination, partition, None, self._output.metric_event(short), []):
             raise _too_small(destination)
 
 

@@ -38,7 +38,8 @@ log = structlog.get_logger()
 def run_worker(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, then drain and commit."""
     health = Health(patience_s=rebalance_timeout_ms(settings.kafka) / 1000 + DELIVERY_TIMEOUT_S)
-    metrics = Metrics(settings.profiles, enabled=settings.http.port is not None)
+    rule_names = {name: set(profile.rule_names()) for name, profile in settings.profiles.items()}
+    metrics = Metrics(rule_names, enabled=settings.http.port is not None)
     with serving_http(settings.http, health, metrics) as port:
         found = run_clients(inspect_topics(settings.kafka, settings.topics))
         handler = Handler(settings)
