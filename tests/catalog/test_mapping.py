@@ -1,5 +1,6 @@
 """`[catalog] fields`, and the other settings that say what cannot be seen in a file."""
 
+import io
 import re
 import tomllib
 
@@ -200,3 +201,31 @@ def test_the_summary_counts_what_is_held_now():
         "text: 66.7% of items, 1 distinct value, such as 'Hi'",
         "objectives.dwell: 33.3% of items, 1 distinct value, such as '2.5'",
     ]
+
+
+def test_a_topic_of_bare_avro(write):
+    fields = [{"name": "sku", "type": "long"}, {"name": "payload", "type": "string"}]
+    value = {"type": "record", "name": "Item", "fields": fields}
+    key = value | {"fields": fields[:1]}
+
+    def encoded(schema, document):
+        fastavro.schemaless_writer(stream := io.BytesIO(), schema, document)
+        return stream.getvalue()
+
+    catalog = {
+        "format": "avro",
+        "schema": write("v.avsc", orjson.dumps(value)),
+        "fields": {"id": "sku"},
+    }
+    item = encoded(value, {"sku": 7, "payload": "found"})
+    keyed = catalog | {"key_schema": write("k.avsc", orjson.dumps(key))}
+    for settings, name in ((catalog, b"7"), (keyed, encoded(key, {"sku": 7}))):
+        shop = Shop(settings)
+        assert (shop.apply((name, item)), shop.payloads(7)) == ({}, ["found"])
+
+
+@pytest.mark.parametrize(("keys", "key"), [({}, b"7"), ({"key_message": "Key"}, b"\x08\x07")])
+def test_a_topic_of_protobuf(write, keys, key):
+    text = 'syntax = "proto3"; message Key {int64 id = 1;} message Item {string payload = 2;}'
+    shop = Shop({"format": "protobuf", "schema": write("i.proto", text), "message": "Item"} | keys)
+    assert (shop.apply((key, b"\x12\x05found")), shop.payloads(7)) == ({}, ["found"])
