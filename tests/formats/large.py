@@ -79,6 +79,8 @@ def fullest():
 
 
 DEEP = b"[" * 200 + b"]" * 200
+DENSEST = b"[%s]" % b",".join([b'{"":' * 200 + b"1" + b"}" * 200] * (CONTAINERS // 200))
+CAP = b'"rules":[{"type":"cap","field":"a","max":1}],'
 # Each shape's maker, and its error code if it is refused.
 SHAPES = {
     "empty arrays": (lambda: event(b"x", many(b"[]")), "too_large"),
@@ -87,6 +89,10 @@ SHAPES = {
     "ignored": (lambda: event(b"x", fullest()), None),
     "ignored and rejected": (lambda: event(b'k":-1,"x', fullest()), "invalid_event"),
     "cut short": (lambda: event(b"x", fullest())[:-1], "invalid_json"),
+    "densest": (
+        lambda: event(b'x":%s,"query_embedding' % DENSEST, many(b"1", ROOM - len(DENSEST))),
+        None,
+    ),
     "echoed": (lambda: event(b"context", fullest()), None),
     "keys": (lambda: b'{"request_id":"r","candidates":[],' + keyed(b"0.5")[1:], None),
     "history": (lambda: event(b"history", many(b"1")), "too_large"),
@@ -102,6 +108,31 @@ SHAPES = {
     "similarity": (lambda: event(b"similarity", b"[%s]" % many(b"1")), "invalid_event"),
     "attribute": (lambda: candidate(b"attributes", b'{"a":%s}' % many(b"1")), None),
     "attributes": (lambda: candidate(b"attributes", keyed(b"1")), None),
+    "bad target": (lambda: event(b"target", keyed(b'""')), "invalid_event"),
+    "bad labels": (lambda: event(b"labels", keyed(b'""')), "invalid_event"),
+    "bad objectives": (lambda: candidate(b"objectives", keyed(b'"x"')), "invalid_event"),
+    "bad attributes": (lambda: candidate(b"attributes", keyed(b"{}", 9 * CONTAINERS)), None),
+    "bad rules": (lambda: event(b"rules", many(b"1")), "too_large"),
+    "excluded ids": (
+        lambda: event(b"rules", b'[{"type":"exclude","where":{"id":%s}}]' % many(b"1")),
+        "too_large",
+    ),
+    "bad where": (
+        lambda: event(b"rules", b'[{"type":"exclude","where":%s}]' % keyed(b"null")),
+        "invalid_event",
+    ),
+    "wide where": (
+        lambda: event(b"rules", b'[{"type":"exclude","where":%s}]' % keyed(b"1")),
+        "too_large",
+    ),
+    "rule keys": (
+        lambda: event(b"rules", b'[{"type":"exclude",%s]' % keyed(b"1")[1:]),
+        "invalid_event",
+    ),
+    "many rules": (
+        lambda: event(b"rules", many(b'{"type":"exclude","where":{"id":1}}')),
+        "too_large",
+    ),
     "own keys": (lambda: event(b"candidates", b'[{"id":1,%s]' % keyed(b"1")[1:]), None),
 }
 # orjson and the kernels reserve room for these that they never touch. A container's limit would
@@ -109,5 +140,6 @@ SHAPES = {
 SPARSE_SHAPES = {
     "echoed numbers": (lambda: event(b"context", many(b"1")), None),
     "categories": (lambda: candidate(b"categories", many(b"1")), None),
+    "capped attribute": (lambda: b"{" + CAP + candidate(b"a", many(b"1"))[1:], None),
     "target": (lambda: event(b"target", keyed(b"1")), None),
 }

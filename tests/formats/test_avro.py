@@ -91,6 +91,19 @@ def test_a_schema_as_java_allows_it(reading):
     assert reading(schema, output={"shape": "input"}).handle(value).result == value
 
 
+def test_one_record_type_serves_for_every_kind_of_rule(reading):
+    where = {"type": "map", "values": array("long")}
+    rule = record("Rule", type="string", where=where, field=["null", "string"], max=["null", "int"])
+    schema = event_with(array(rule)).replace('"context"', '"rules"')
+    rules = [
+        {"type": "exclude", "where": {"id": [1]}, "field": None, "max": None},
+        {"type": "cap", "where": {}, "field": "categories", "max": 1},
+    ]
+    event = {"request_id": "r", "candidates": [{"id": n} for n in (1, 2, 3)], "rules": rules}
+    result = json.loads(reading(schema).handle(as_avro(event, schema)).result)
+    assert [item["id"] for item in result["items"]] == [2, 3]
+
+
 def test_a_time_that_means_never_does_not_spoil_the_event(reading):
     outcome = reading(event_with(MILLIS)).handle(NO_CANDIDATES + avro_long(2**63 - 1))
     assert json.loads(outcome.result)["context"] == 2**63 - 1

@@ -124,3 +124,22 @@ def test_a_missing_extra_is_one_line(name, monkeypatch):
     monkeypatch.setitem(sys.modules, f"rerank_worker.formats.{name}", None)
     with pytest.raises(ValueError, match=rf"^{name} needs an extra: .*\[{name}\]'$"):
         handler_for(INPUTS[name])
+
+
+@every_format
+def test_a_ban_on_a_candidates_own_key_holds(name):
+    event = recs(4, 30) | {"k": 30}
+    banning = {"rules": [{"type": "exclude", "where": {"adult": True}}]}
+    result = handler_for(INPUTS[name], banning).handle(WRITERS[name](event)).result
+    allowed = {row["item"]["sku"] for row in event["page"]["recs"] if not row["adult"]}
+    assert {item["id"] for item in json.loads(result)["items"]} == allowed
+    assert len(allowed) < 30
+
+
+@binary_formats
+def test_the_infinities_swap_roles_for_distances(name):
+    handler = handler_for(INPUTS[name], {"lower_is_better": True})
+    result = json.loads(handler.handle(written(name, with_scores(0.9, math.inf, 0.2))).result)
+    assert [item["id"] for item in result["items"]] == ["sku-2", "sku-0"]
+    refused = handler.handle(written(name, with_scores(0.2, -math.inf)))
+    assert refused.metric["error"]["message"] == "page.recs[1].score: is infinite"

@@ -7,14 +7,12 @@ from typing import Any
 
 import pybase64
 
-from rerank_schemas import candidates
-from rerank_schemas.candidates import CANDIDATE_FIELDS
+from rerank_schemas.candidates import CANDIDATE_FIELDS, OWN_KEYS
 from rerank_worker.config.formats import KEYED_FIELDS
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import FieldError, Location
 from rerank_worker.formats import paths
 
-OWN_KEYS = getattr(candidates, "OWN_KEYS", "<own keys>")
 LIMIT_OF = {"candidates": "max_candidates", "history": "max_history"}
 INFINITE_SCORE = sys.float_info.max  # what an infinity becomes, as the schema takes none
 

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from rerank_schemas import CandidateList
 from rerank_schemas.candidates import BY_ITEM, CANDIDATE_FIELDS, WHOLE
+from rerank_schemas.rules import MAX_REQUEST_RULES
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import FieldError, InputError, Location, describe, path_of
 from rerank_worker.formats import causes, paths
@@ -84,14 +85,15 @@ class FieldMapping:
                 fields[owner] = self._items.columns(owner, items)
                 if is_binary:
                     tidy_binary(fields[owner])
-        if is_binary and fields.get("similarity") == []:
-            del fields["similarity"]
+        if is_binary:
+            _drop_unused(fields)
         if type(query := fields.get("query_embedding")) is bytes:
             fields["query_embedding"] = as_base64(query)
         try:
             event: CandidateList = _validate(fields)
         except ValidationError as error:
-            code = "too_large" if error.errors()[0]["type"] == "too_large" else "invalid_event"
+            is_large = error.errors(include_url=False)[0]["type"] == "too_large"
+            code = "too_large" if is_large else "invalid_event"
             raise InputError(self._describe(error, sent), code) from None
         return event
 
@@ -140,6 +142,20 @@ def _paths(names: Iterable[str], fields: dict[str, str]) -> dict[str, str | None
     mapped = {name: fields[name] for name in names if name in fields}
     taken = set(mapped.values())
     return {name: mapped.get(name, None if name in taken else name) for name in names}
+
+
+def _drop_unused(fields: dict[str, Any]) -> None:
+    """A binary format sends each field of its schema, so one type serves for every kind of rule."""
+    if fields.get("similarity") == []:
+        del fields["similarity"]
+    rules = fields.get("rules")
+    if isinstance(rules, list) and len(rules) <= MAX_REQUEST_RULES:
+        fields["rules"] = [
+            {key: value for key, value in rule.items() if value not in (None, [], {})}
+            if isinstance(rule, dict)
+            else rule
+            for rule in rules
+        ]
 
 
 def _is_rows(items: Any) -> bool:

@@ -179,7 +179,7 @@ class Handler:
 
 def _refuse_unmasked_infinity(scores: list[Any], profile: CompiledProfile) -> None:
     """The worst score there is masks a candidate. The best would flatten all the others."""
-    best = -INFINITE_SCORE if getattr(profile.config, "lower_is_better", False) else INFINITE_SCORE
+    best = -INFINITE_SCORE if profile.config.lower_is_better else INFINITE_SCORE
     if best in scores:
         raise FieldError(("candidates", "score", scores.index(best)), "is infinite")
 
