@@ -43,7 +43,7 @@ def test_python_examples_pass_their_own_assertions(page, monkeypatch):
 
 
 def test_the_file_example_reranks_the_samples(tmp_path):
-    (script,) = blocks("sh", ROOT / "docs/python.md")
+    (script,) = blocks("sh", ROOT / "docs/files.md")[:1]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
     for name in ("lists.jsonl", "metrics.jsonl"):
@@ -71,3 +71,10 @@ def test_links_lead_to_files_and_headings(page):
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in slugs, f"{target}#{anchor}"
+
+
+def test_the_request_on_the_rules_page_leaves_one_item():
+    (event,) = blocks("json", ROOT / "docs/rules.md")
+    outcome = Handler(Settings()).handle(event.encode())
+    assert [item["id"] for item in json.loads(outcome.result)["items"]] == ["B"]
+    assert outcome.metric["rules"] == {"blocked": 1, "bought": 1}

@@ -37,7 +37,7 @@ def test_shop():
     assert max(Counter(attributes[item]["seller"] for item in ids).values()) == 2
     assert sources[2] == "ads"
     assert "new-seller" in sources
-    assert "games-console" not in ids
+    assert not {"games-console", "yoga-mat", "phone-pro"} & set(ids)  # stock, rating, bought
 
 
 def test_video():
@@ -52,3 +52,5 @@ def test_video():
 def test_retrieval():
     (ids,) = run_readme("retrieval")
     assert {item.split("-")[1] for item in ids} == {"partitions", "batching", "rebalances", "hot"}
+    tokens = {c["id"]: c["tokens"] for c in read_event("retrieval/event.json")["candidates"]}
+    assert sum(map(tokens.get, ids)) <= 1300

@@ -47,7 +47,7 @@ def _asyncapi() -> Document:
     channels = {
         "input": _channel("candidate-lists", "The lists to rerank.", "candidate-list"),
         "output": _channel(
-            "diversified-lists", "Each list keeps its input's key and headers.", "diversified-list"
+            "diversified-lists", "Each list keeps its input's key.", "diversified-list"
         ),
         "metrics": _channel("rerank-metrics", "One event for each input record.", "metric-event"),
         "dead_letters": _channel("rerank-dead-letters", "Rejected records.", "dead-letter"),

@@ -44,7 +44,8 @@ def read_number(text: str) -> float:
 
 def read_date(text: str) -> float:
     """An ISO 8601 date or time, in UTC unless it has a zone, as seconds. Raises `ValueError`."""
-    moment = datetime.fromisoformat(text.strip().upper())
+    text = text.strip().upper()
+    moment = datetime.fromisoformat(text[:10] if text[10:] == "Z" else text)  # as Debezium writes
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
