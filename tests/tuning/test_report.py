@@ -102,7 +102,7 @@ def test_the_first_screen_compares_with_score_order_and_the_current_profile(visi
             assert figure.get_attribute("class") != ("worse" if change > 0 else "better")
     assert float(tuned.best["ranked_ild"]) < float(tuned.row("current profile")["ranked_ild"])
     assert "less variety" in page.text_content("h1")
-    assert "The current profile does not keep that much" in page.text_content("#verdict")
+    assert "The current profile does not safely keep that much" in page.text_content("#verdict")
     assert not re.search(r"(?i)ndcg|\bild|_ild|pareto|floor", page.inner_text("#verdict"))
 
 

@@ -7,11 +7,13 @@ from rerank_worker.tuning.replay import Trial
 from rerank_worker.tuning.study import Study
 from rerank_worker.tuning.wording import percent, share
 
-_SLIGHT = 0.01
+_SLIGHT = 0.01  # a smaller change is called slight
 _UNCLEAR = "no clear change in"
 
 
 class Reasons:
+    """Reasons quote the choosing users' figures, since those are what decided."""
+
     def __init__(self, study: Study) -> None:
         self._study, self._goal = study, study.choosing
         self._title = study.metrics[self._goal.metric].title
@@ -30,7 +32,7 @@ class Reasons:
         relevance = self._amount(best, today, self._goal.relevance)
         if variety == relevance == _UNCLEAR:
             return "The best setting is not clearly different from the current one"
-        return f"Switch to a setting with {variety} {gain} and {relevance} relevance"
+        return f"Switch for {variety} {gain} and {relevance} relevance"
 
     def _amount(self, trial: Trial, reference: Trial, name: str) -> str:
         means = self._study.held_out.cohort.means
@@ -52,7 +54,7 @@ class Reasons:
         current = self._study.current
         if current is None or self._goal.is_feasible(current):
             return None
-        return f"The current profile does not keep that much. {self._too_costly(current)}"
+        return f"The current profile does not safely keep that much. {self._too_costly(current)}"
 
     @cached_property
     def rivals(self) -> list[Trial]:
@@ -93,18 +95,18 @@ class Reasons:
 
     def _too_costly(self, trial: Trial) -> str:
         goal = self._goal
-        kept, least = f"{goal.kept(trial):.1%}", f"{goal.kept_lower_bound(trial):.1%}"
-        if goal.kept(trial) < goal.floor:
-            return f"{self._where} kept {kept} of relevance, short of {share(goal.floor)}."
-        by_score = goal.cohort.means(trial)["relevance_kept"]
-        doubt = (
-            f"only {by_score:.1%} going by the scores. Allowing"
-            if by_score < goal.floor
-            else "allowing"
-        )
+        kept, by_score = goal.kept(trial), goal.cohort.means(trial)["relevance_kept"]
+
+        def short(value: float) -> str:
+            """Never rounded up to the floor."""
+            return f"{min(value, goal.floor - 0.001):.1%}"
+
+        if kept < goal.floor:
+            return f"{self._where} kept {short(kept)} of relevance, short of {share(goal.floor)}."
+        doubt = f", but only {short(by_score)} going by the scores" if by_score < goal.floor else ""
         return (
-            f"{self._where} kept {kept} of relevance, but {doubt} for luck, we can count on only "
-            f"{least}, short of {share(goal.floor)}."
+            f"{self._where} kept {kept:.1%} of relevance{doubt}. Allowing for luck, we can count "
+            f"on only {short(goal.kept_lower_bound(trial))}, short of {share(goal.floor)}."
         )
 
     def _behind(self, trial: Trial, best: Trial, name: str) -> str:

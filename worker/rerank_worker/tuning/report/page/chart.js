@@ -55,7 +55,9 @@ function grid(x, y, right, bottom) {
 // The label stands apart on a leader line, where it covers no neighbouring point.
 function callout(right, bottom) {
   const [x, y] = pixels.get(marked.recommended);
-  const [lineEnd, baseline] = y < MARGIN.top + 40 ? [bottom - 44, bottom - 31] : [MARGIN.top + 18, MARGIN.top + 13];
+  const below = y < MARGIN.top + 40;
+  const lineEnd = below ? bottom - 44 : MARGIN.top + 18;
+  const baseline = lineEnd + (below ? 13 : -5);
   return [
     shape("path", { class: "callout", d: `M${x} ${y}V${lineEnd}` }),
     shape("text", { class: "callout", x: within(x, 54, right), y: baseline }, ROLES.recommended),
