@@ -14,7 +14,7 @@ from rerank_worker import Reranker
 from rerank_worker.catalog import Catalog
 from rerank_worker.catalog.records import apply_records
 from rerank_worker.config import Settings
-from rerank_worker.errors import Unavailable
+from rerank_worker.errors import ConfigError, Unavailable
 from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.broker import free_ports
@@ -63,6 +63,7 @@ CONVERTERS = {
     "flattened": ("", dict, flattened),
     "flattened with schemas": ("payload.", with_schema, lambda v: with_schema(flattened(v))),
     "avro": ("after.", dict, dict),
+    "avro with ids in headers": ("after.", dict, dict),
 }
 
 
@@ -81,8 +82,12 @@ class Table:
 
         self.write_key, self.write_value = writer(KEY, "key"), writer(ENVELOPE, "value")
 
-    def send(self, key, value):
-        self.pipeline.producer.produce(self.topic, self.write_value(value), self.write_key(key))
+    def send(self, key, value, ids_in_headers=False):
+        key, value, headers = self.write_key(key), self.write_value(value), []
+        if ids_in_headers:
+            headers = [("__key_schema_id", key[:5]), ("__value_schema_id", value[:5])]
+            key, value = key[5:], value[5:]
+        self.pipeline.producer.produce(self.topic, value, key, headers=headers)
         assert not self.pipeline.producer.flush(30)
 
     def reranker(self, tables):
@@ -102,7 +107,7 @@ def table(apache_kafka):
 def test_the_recipe_follows_inserts_updates_and_deletes(table, converter, request):
     prefix, as_key, as_value = CONVERTERS[converter]
     tables = tomllib.loads(RECIPE.replace("after.", prefix))
-    if converter == "avro":
+    if "avro" in converter:
         tables["catalog"]["format"] = "avro"
         tables["registry"] = {"url": request.getfixturevalue("schema_registry")}
         client = SchemaRegistryClient(tables["registry"])
@@ -111,7 +116,7 @@ def test_the_recipe_follows_inserts_updates_and_deletes(table, converter, reques
 
     def send(*changes):
         for key, value in changes:
-            table.send(as_key(key), as_value(value))
+            table.send(as_key(key), as_value(value), "headers" in converter)
 
     def served():
         items = reranker.rerank({"request_id": 1, "candidates": scored(1, 2, 3, 4, 5)}).items
@@ -140,6 +145,18 @@ def test_the_line_offered_for_an_envelope_reads_rules_fields_and_deletes(convert
     shop = Shop(line, rules=[{"type": "exclude", "where": {"vendor": "Banned"}}])
     assert shop.apply(*records) == {}
     assert [item["id"] for item in shop.answer(scored(1, 2, 3))["items"]] == [2]
+
+
+@pytest.mark.parametrize(
+    ("converter", "fields"),
+    [("json", {}), ("json with schemas", {}), ("json with schemas", {"id": "after.sku"})],
+)
+def test_an_envelope_that_is_not_mapped_stops_the_start(table, converter, fields):
+    prefix, as_key, as_value = CONVERTERS[converter]
+    key, value = change("c", 1)
+    table.send(as_key(key), as_value(value))
+    with pytest.raises(ConfigError, match=f"no item has a field .* keys {prefix}sku, {prefix}tags"):
+        table.reranker({"catalog": {"fields": fields}})
 
 
 def test_envelopes_that_come_after_the_start_are_skipped():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rerank_worker.catalog import Catalog
+from rerank_worker.errors import ConfigError
 from rerank_worker.kafka.client.errors import Interruption, StreamError
 from rerank_worker.kafka.client.loop import run_clients
 from rerank_worker.kafka.worker.catalog_replica import Diverged, Replica
@@ -56,6 +57,8 @@ class Follower:
 
     def check(self) -> None:
         """Raises if the catalog has stopped keeping up, other than by `stop`."""
+        if isinstance(self._failure, ConfigError):
+            raise self._failure
         if self._failure:
             reason = (
                 self._failure if isinstance(self._failure, StreamError) else repr(self._failure)

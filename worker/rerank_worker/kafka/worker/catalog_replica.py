@@ -74,6 +74,8 @@ class Replica:
                     self._positions = positions
                     if not self.lag:
                         self.current_at = self._ends_at
+                        if not self._layout.is_loaded:
+                            self._layout.check_envelope()
                         on_current()
 
     async def _describe(self, cluster: Cluster) -> Topic:
@@ -135,7 +137,8 @@ class Replica:
 
     def _apply(self, records: list[Record]) -> None:
         whole = [record for record in records if not record.excess]
-        found = apply_records([(r.key, r.value) for r in whole], self._layout, self.catalog)
+        parts = [(record.key, record.value, record.headers) for record in whole]
+        found = apply_records(parts, self._layout, self.catalog)
         faults = [(whole[place], reason) for place, reason in found.items()]
         faults += [(record, record.excess) for record in records if record.excess]
         self.skipped += len(faults)
