@@ -19,6 +19,10 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
 )
 
+from rerank_worker.config.kafka import Kafka
+from rerank_worker.kafka.client.cluster import connect as connect_to
+from rerank_worker.kafka.client.errors import StreamError
+from rerank_worker.kafka.client.loop import run_clients
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.process import wait_for
 from tests.integration.support import (
@@ -195,6 +199,27 @@ def test_one_token_serves_all_of_a_workers_clients(pipeline, connect):
         pipeline.settings["kafka.sasl_password"] = "wr0ng"
         message = the_one_message(pipeline.command("check"))
     assert "gave no token: HTTP Error 401: Unauthorized: invalid_client: Unknown client" in message
+
+
+def test_a_refused_token_is_not_offered_again(cluster):
+    async def log_in():
+        async with connect_to(kafka):
+            pass
+
+    with oauth_server() as server:
+        address = {"bootstrap_servers": cluster.address("CLEAR")}
+        kafka = Kafka(**address, security_protocol="SASL_PLAINTEXT", **server.settings)
+        server.grant = lambda: (200, {"access_token": unsigned_token(-60), "expires_in": 3600})
+        with pytest.raises(StreamError, match="credentials"):
+            run_clients(log_in())
+        server.grant = lambda: (200, {"access_token": unsigned_token(3600)})
+        run_clients(log_in())
+    assert server.requests == 2
+
+
+def test_a_failure_is_explained_whatever_the_connection_settings(pipeline, connect):
+    connect("TLS", ssl_ca_file="other-ca", connections_max_idle_ms=9000, metadata_max_age_ms=9000)
+    assert "certificate is not trusted" in the_one_message(pipeline.command("check"))
 
 
 def test_a_worker_outlives_its_tokens(pipeline, connect, guarantee):

@@ -18,7 +18,8 @@ from rerank_worker.config.kafka import Kafka
 from rerank_worker.kafka.client.errors import Interruption, StreamError
 from rerank_worker.kafka.client.patches import Client
 from rerank_worker.kafka.client.protocol import NO_ID, MetadataWithIds
-from rerank_worker.kafka.client.security import client_options
+from rerank_worker.kafka.client.security import client_options, connection_options
+from rerank_worker.kafka.client.tokens import forget_token
 
 KAFKA_DEFAULT_MAX_BYTES = 1_048_588
 _REQUEST_TIMEOUT_S = 5
@@ -128,8 +129,8 @@ async def connect(kafka: Kafka) -> AsyncIterator[Cluster]:
 
 async def _diagnose(kafka: Kafka) -> StreamError:
     """aiokafka only logs why it could not connect, so try once more and look."""
-    options = client_options(kafka)
-    hosts = collect_hosts(options.pop("bootstrap_servers"), randomize=False)
+    options = connection_options(kafka)
+    hosts = collect_hosts(kafka.bootstrap_servers, randomize=False)
 
     async def attempt(host: str, port: int) -> None:
         connection = await create_conn(host, port, **options)
@@ -155,6 +156,7 @@ def _explain(error: BaseException | None, kafka: Kafka) -> StreamError:
                 "check the host name and kafka.ssl_ca_file"
             )
         case errors.SaslAuthenticationFailed():
+            forget_token(kafka)
             return StreamError(f"{start}: it refused the {kafka.sasl_mechanism} credentials")
         case errors.UnsupportedSaslMechanismError():
             return StreamError(f"{start}: it does not offer sasl_mechanism {kafka.sasl_mechanism}")

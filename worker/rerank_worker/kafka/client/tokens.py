@@ -69,6 +69,11 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         return self._kafka.extensions
 
 
+def forget_token(kafka: Kafka) -> None:
+    """A token that a broker refuses may have been revoked, so the next client asks for another."""
+    _caches.pop(_source(kafka), None)
+
+
 def _source(kafka: Kafka) -> Source:
     if kafka.sasl_aws_region:
         return MskIam(kafka.sasl_aws_region)
