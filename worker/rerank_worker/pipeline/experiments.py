@@ -1,16 +1,26 @@
 """A stable split of users between profiles."""
 
 import hashlib
-from bisect import bisect_right
-from itertools import accumulate
+from math import log
 
 from rerank_worker.config.settings import Experiment
 
 
 def variant_for(name: str, experiment: Experiment, user: str | int) -> str:
-    """A user gets the same variant in every process, however the variants are listed."""
-    digest = hashlib.sha256(f"{name}:{user}".encode()).digest()
-    variants = sorted(experiment.variants)
-    ends = list(accumulate(experiment.variants[variant] for variant in variants))
-    point = int.from_bytes(digest[:6]) / 2**48 * ends[-1]
-    return variants[bisect_right(ends, point)]
+    """Weighted rendezvous hashing: each variant bids for the user, and the highest bid wins.
+
+    A bid depends on no other variant. So a change of one weight moves users only to or from that
+    variant, and variants whose weights keep their proportion trade no users.
+    """
+    bids = [
+        (log(weight) - log(-log(uniform(name, variant, user))), variant)
+        for variant, weight in experiment.variants.items()
+        if weight
+    ]
+    return max(bids)[1]
+
+
+def uniform(*key: str | int) -> float:
+    """A number strictly between 0 and 1, which is the same for this key in every process."""
+    digest = hashlib.sha256("\0".join(map(str, key)).encode()).digest()
+    return (int.from_bytes(digest[:6]) + 0.5) / 2**48

@@ -1,5 +1,6 @@
 """The recorded events: a bounded sample, decoded once, and split between two halves of users."""
 
+import hashlib
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from rerank_schemas import CandidateList
-from rerank_worker.config.settings import Experiment
 from rerank_worker.errors import InputError
 from rerank_worker.formats import json
-from rerank_worker.pipeline.experiments import variant_for
 from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.service.handler import Handler
@@ -22,7 +21,6 @@ Record = tuple[str, Any]  # where an event was found, and the event: bytes, or a
 
 MOST_BYTES = 128 * 2**20  # decoded, a sample takes up to ten times as much
 FEWEST_USERS = 10  # in each half
-_HALVES = Experiment(variants={"choosing": 1, "held out": 1})
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,7 @@ def load_dataset(
         query = Query(
             event=event.model_copy(update={"diversity": None}),
             user=users.setdefault(user, len(users)),
-            held_out=variant_for("tune", _HALVES, user) == "held out",
+            held_out=hashlib.sha256(f"tune:{user}".encode()).digest()[0] >= 128,
             items=np.array(numbers, np.int32),
             k=k,
             slots=slice(dataset.slots, dataset.slots + min(k, len(numbers))),
