@@ -147,7 +147,7 @@ def test_mutated_events_and_large_ones_pass_through_file_under_a_cap(tmp_path):
                 raw = mutated(rng, profile=rng.choice(names))
             else:
                 make, _ = rng.choice(list(SHAPES.values()))
-                raw = mutate_bytes(rng, make())
+                raw = mutate_bytes(rng, make()) if one_in(rng, 2) else make()
             yield raw.translate(None, b"\r\n").strip() or b"?"
 
     config = tomli_w.dumps({"profiles": profiles | {"default": {}}})
