@@ -121,6 +121,8 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
                     pending.events.append(metric)
                     pending.offsets[queue.source] = record.offset + 1
                     self._reader.served(queue)
+                    if pending.outbox.size > worker.window.size:
+                        break
         except Unavailable as error:
             queue.retry_later(str(error))
             where = queue.source._asdict() | {"offset": queue.records[0].offset}
