@@ -105,6 +105,18 @@ def test_a_large_batch_on_each_of_many_partitions_fits_under_the_cap(broker, cod
         admin.delete(pipeline.input)
 
 
+def test_one_huge_record_on_each_of_many_partitions_holds_up_nobody(broker):
+    data = batch([padded("huge", 50 * MIB)], "zstd")
+    with Pipeline(broker, partitions=32) as pipeline:
+        for partition in range(32):
+            send_batch(pipeline, partition, data)
+            pipeline.send(event("next"), partition=partition)
+        worker = pipeline.start_worker(program=CAPPED)
+        assert request_ids(pipeline.read(pipeline.output, 32)) == ["next"] * 32
+        assert len(pipeline.read(pipeline.dead_letters, 32)) == 32
+        assert peak_bytes(worker) < CAP_BYTES
+
+
 @pytest.mark.parametrize("codec", ["none", "zstd with the largest window"])
 def test_the_costliest_events_fit_under_the_cap_beside_the_largest_batches(broker, codec):
     costly = padded("costly", 0)[:-1] + b',"ignored":[' + b'"ab",' * (3 * MIB) + b"0]}"
