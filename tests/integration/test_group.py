@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from rerank_worker.testing.process import wait_for
 from tests.integration.support import event, frozen, patched, probe, request_ids, send_afresh
@@ -41,6 +41,21 @@ def test_an_offset_that_was_committed_for_an_earlier_topic_is_not_used(pipeline,
     send_afresh(pipeline, map(event, "abc"))
     pipeline.start_worker()
     assert request_ids(pipeline.read(pipeline.output, 5, timeout_s=30))[2:] == [*"abc"]
+
+
+def test_offsets_that_a_transaction_is_about_to_commit_are_waited_for(pipeline):
+    pipeline.settings["kafka.guarantee"] = "exactly_once"
+    pipeline.send(event("served by another"), event("next"), partition=0)
+    other = Producer(pipeline.client_options | {"transactional.id": f"{pipeline.name}-other"})
+    other.init_transactions(30)
+    other.begin_transaction()
+    with closing(Consumer(pipeline.client_options | {"group.id": pipeline.name})) as group:
+        offsets = [TopicPartition(pipeline.input, 0, 1)]
+        other.send_offsets_to_transaction(offsets, group.consumer_group_metadata())
+    pipeline.start_worker()
+    time.sleep(1.5)
+    other.commit_transaction()
+    assert request_ids(pipeline.read(pipeline.output, 1)) == ["next"]
 
 
 def assignments(worker):

@@ -99,8 +99,9 @@ def test_a_response_that_is_still_arriving_does_not_time_out(is_patched):
     async def trickle(reader, writer):
         request = await reader.readexactly(int.from_bytes(await reader.readexactly(4)))
         no_versions = request[4:8] + bytes(6)
+        writer.write(len(no_versions).to_bytes(4))
         try:
-            for byte in len(no_versions).to_bytes(4) + no_versions:
+            for byte in no_versions:
                 writer.write(bytes([byte]))
                 await asyncio.sleep(0.1)
         finally:
