@@ -24,5 +24,5 @@ PROFILES = {"every_feature": EVERY_FEATURE} | {
 }
 
 if __name__ == "__main__":
-    for catalog in {}, {"topic": "never-read"}:
+    for catalog in {}, {"topic": "never-read"}, {"path": "never-read.catalog"}:
         Handler(Settings.model_validate({"profiles": PROFILES, "catalog": catalog})).warm_up()

@@ -81,6 +81,24 @@ class Diversity(BaseModel):
     distinct_n: float | None = None
 
 
+class Shadow(BaseModel):
+    """How another profile ranked the event, or the `error` that stopped it.
+
+    `overlap` is the share of the served list that is in the shadow's list too.
+    """
+
+    profile: str
+    strategy: str
+    config_version: str
+    error: Notice | None = None
+    returned: int | None = None
+    after: Diversity | None = None
+    relevance_kept: float | None = None
+    overlap: float | None = None
+    warnings: list[str] = []
+    rerank_us: int
+
+
 class Source(BaseModel):
     """Where the input record is."""
 
@@ -110,6 +128,7 @@ class MetricEvent(BaseModel):
     overlap: float | None = None
     warnings: list[str] = []
     rules: dict[str, int] | None = None
+    shadow: Shadow | None = None
     rerank_us: int | None = None
     age_ms: int | None = None
     source: Source | None = None

@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rerank_worker.api.reranker import load_catalog
+from rerank_worker.catalog.loading import build_snapshot
 from rerank_worker.catalog.records import apply_records, records_of
 from rerank_worker.config import Settings
 from rerank_worker.formats.tables import read_table
 from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.pipeline.results import diversified_list
+from rerank_worker.progress import PLAIN_LOG
 from rerank_worker.service.handler import Handler
 
 
@@ -56,6 +58,12 @@ def loaded(path, catalog=None, **settings):
     handler = Handler(Settings(catalog={"path": path, **(catalog or {})}, **settings))
     load_catalog(handler)
     return handler
+
+
+def built(source, **settings):
+    """A snapshot beside its source."""
+    build_snapshot(source, source.with_suffix(".catalog"), Settings(**settings), PLAIN_LOG)
+    return source.with_suffix(".catalog")
 
 
 def with_rules(*rules):

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from rerank_worker.catalog.kernels import find_items
 from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.interner import UNKNOWN, InternTable, intern
 from rerank_worker.ranking.native.jit import Array, kernel
@@ -11,6 +12,7 @@ from rerank_worker.ranking.native.jit import Array, kernel
 
 class Interner:
     def __init__(self, values: int = 8, letters: int = 64) -> None:
+        self.seed = scanner.SEED  # a snapshot's table brings that of the process that built it
         buckets = 1 << (2 * values - 1).bit_length()
         self.table = InternTable(
             np.full(buckets, UNKNOWN, np.int32),
@@ -31,7 +33,18 @@ class Interner:
         values, letters = len(self) + len(begins), int(bounds[len(self)]) + len(text)
         if values >= len(bounds) or letters > len(spelling):
             self.table = self.only(np.arange(len(self)), values, 2 * letters).table
-        return cells, _intern(self.table, text, begins, ends, scanner.SEED)
+        return cells, _intern(self.table, text, begins, ends, self.seed)
+
+    def find(self, text: Array, live: Array) -> Array:
+        """The code of each value in `text`, or UNKNOWN unless it is there and `live`."""
+        return find_items(self.table, self.seed, live, text)[0]
+
+    def containing(self, letters: bytes) -> Array:
+        """The codes of the values that have any of these letters."""
+        _, bounds, spelling, _ = self.table
+        text = spelling[: bounds[len(self)]]
+        places = np.concatenate([np.flatnonzero(text == letter) for letter in letters])
+        return np.unique(np.searchsorted(bounds[: len(self)], places, "right") - 1)
 
     def name(self, code: int) -> str:
         _, bounds, spelling, _ = self.table
@@ -42,7 +55,7 @@ class Interner:
         _, bounds, spelling, _ = self.table
         begins, ends = bounds[codes], bounds[codes + 1]
         kept = type(self)(max(values, len(codes), 8), max(letters, int((ends - begins).sum())))
-        _intern(kept.table, spelling, begins, ends, scanner.SEED)
+        _intern(kept.table, spelling, begins, ends, kept.seed)
         return kept
 
 

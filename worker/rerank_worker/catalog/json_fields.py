@@ -17,7 +17,8 @@ class JsonFields:
     def __init__(self) -> None:
         self.names = frozenset[str]()  # the fields that any item has had
         self.objectives = set[str]()  # and the names of their objectives
-        self.text = bytearray()  # only ever appended to, so a look-up may read it unlocked
+        # Only ever appended to, so a look-up may read it unlocked. A snapshot's is a memoryview.
+        self.text: Any = bytearray()
         self.spans = np.zeros((1, 0), np.int64)  # begin and end in text; no columns until needed
 
     def bytes_of(self, rows: Array) -> int:

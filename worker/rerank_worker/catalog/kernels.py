@@ -12,26 +12,26 @@ from rerank_worker.ranking.bitsets import pack
 from rerank_worker.ranking.native.interner import UNKNOWN, InternTable, bucket_of, encode
 from rerank_worker.ranking.native.intrinsics import prefetch
 from rerank_worker.ranking.native.jit import Array, kernel, subroutine
-from rerank_worker.ranking.native.scanner import ABSENT, WEIGHTED, Cells, hash_of, read, seed_of
+from rerank_worker.ranking.native.scanner import ABSENT, WEIGHTED, Cells, hash_of, read
 
 _FLOATS_IN_A_LINE = 16
 
 
 @kernel
-def find_items(ids: InternTable, live: Array, text: Array) -> tuple[Array, int]:
+def find_items(ids: InternTable, seed: Any, live: Array, text: Array) -> tuple[Array, int]:
     """The item that each id in `text` names, or UNKNOWN; and how many are unknown."""
     cells = read(text, True)
     items = np.empty(len(cells.begins), np.int64)
-    return items, _find(ids, live, text, cells.begins, cells.ends, items)
+    return items, _find(ids, seed, live, text, cells.begins, cells.ends, items)
 
 
 @subroutine
 def _find(
-    ids: InternTable, live: Array, text: Array, begins: Array, ends: Array, out: Array
+    ids: InternTable, seed: Any, live: Array, text: Array, begins: Array, ends: Array, out: Array
 ) -> int:
     mask, unknown = len(ids.buckets) - 1, 0
     for at in range(len(out)):
-        out[at] = hash_of(text, begins[at], ends[at], seed_of(text)) & mask
+        out[at] = hash_of(text, begins[at], ends[at], seed) & mask
         prefetch(ids.buckets, out[at])
     for bucket in out:
         prefetch(ids.bounds, ids.buckets[bucket])
@@ -68,13 +68,13 @@ def overlay_sets(text: Array, items: Array, fields: Array, stored: Any, local_of
     codes of this event alone, so its bitsets are as narrow as can be. `local_of` is scratch for
     that: 1 + the local code of each catalog code, and all 0 between calls.
     """
-    values, (spans, codes, weights) = InternTable(*stored[0]), stored[1:]
+    values, (seed, spans, codes, weights) = InternTable(*stored[0]), stored[1:]
     cells, own_codes, own = encode(text, False)
     sources = np.zeros((len(cells.forms), 2), np.int64)
     total = len(own_codes) + _find_cells(cells.forms, items, fields, spans, codes, sources)
     starts, merged = np.empty(len(cells.starts), np.int64), np.empty(total, np.int32)
     used = np.empty(total, np.int32)
-    width = _match_values(own, values, text, local_of, used)
+    width = _match_values(own, values, seed, local_of, used)
     at = starts[0] = 0
     for cell in range(len(sources)):
         for place in range(cells.starts[cell], cells.starts[cell + 1]):
@@ -131,11 +131,11 @@ def _find_cells(
 
 @subroutine
 def _match_values(
-    own: InternTable, values: InternTable, text: Array, local_of: Array, used: Array
+    own: InternTable, values: InternTable, seed: Any, local_of: Array, used: Array
 ) -> int:
     for local in range(own.size[0]):
         begin, end = own.bounds[local], own.bounds[local + 1]
-        hashed = hash_of(own.spelling, begin, end, seed_of(text))
+        hashed = hash_of(own.spelling, begin, end, seed)
         used[local] = values.buckets[bucket_of(values, own.spelling, begin, end, hashed)]
         local_of[used[local]] = local + 1  # UNKNOWN lands on a spare last entry
     return int(own.size[0])

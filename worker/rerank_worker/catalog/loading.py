@@ -1,7 +1,12 @@
-"""Fills a catalog from its file."""
+"""Fills a catalog from its file, and builds and maps snapshots."""
 
+from pathlib import Path
 from typing import Any
 
+from rerank_worker.catalog.snapshot.arrays import Index, pack, unpack
+from rerank_worker.catalog.snapshot.file import SnapshotFile, write_file
+from rerank_worker.catalog.snapshot.fit import fit
+from rerank_worker.catalog.snapshot.origin import Origin, RecordingLayout
 from rerank_worker.catalog.store import Catalog
 from rerank_worker.config import Settings
 from rerank_worker.formats.tables import naming_rows, read_table
@@ -10,17 +15,51 @@ from rerank_worker.progress import Progress
 
 
 def load_file(catalog: Catalog, settings: Settings, log: Any) -> None:
-    """Reads `catalog.path`, if it is set. Raises `ConfigError` at the first bad row."""
+    """Reads or maps `catalog.path`, if it is set. Raises `ConfigError` at the first fault."""
     if not (path := settings.catalog.path):
         return
-    layout, progress, rows = Layout(settings), Progress(log, "loading the catalog"), 0
+    if settings.catalog.is_snapshot:
+        _map_snapshot(catalog, path, settings)
+    else:
+        _read_rows(catalog, path, Layout(settings), log)
+    if not catalog.size:
+        log.warning("the catalog has no items", path=str(path))
+
+
+def build_snapshot(source: Path, out: Path, settings: Settings, log: Any) -> tuple[Catalog, Origin]:
+    """Writes what a worker with these settings would load from `source`. Raises `ConfigError`."""
+    reading = settings.catalog.model_copy(update={"path": source, "topic": None})
+    catalog = Catalog(settings)
+    layout = RecordingLayout(settings.model_copy(update={"catalog": reading}))
+    _read_rows(catalog, source, layout, log)
+    catalog.compact()
+    with catalog.contents() as contents:
+        (index, arrays), origin = pack(contents), layout.origin(source)
+        write_file(out, {"index": index.model_dump(), "origin": origin.model_dump()}, arrays)
+    return catalog, origin
+
+
+def _read_rows(catalog: Catalog, path: Path, layout: Layout, log: Any) -> None:
+    progress, rows = Progress(log, "loading the catalog"), 0
     for batch in read_table(path, layout):
         with naming_rows(path, batch):
             layout.put(batch.table, catalog.put)
         rows += len(batch.numbers) + batch.merged
         progress.report(items=catalog.size)
     layout.check_envelope()
-    if not rows:
-        log.warning("the catalog has no items", path=str(path))
-    elif repeats := rows - catalog.size:
+    if repeats := rows - catalog.size:
         log.warning("ids repeat in the catalog, and later rows win", repeats=repeats)
+
+
+def _map_snapshot(catalog: Catalog, path: Path, settings: Settings) -> None:
+    file = SnapshotFile(path)
+    try:
+        header, arrays = file.parts()
+        contents = unpack(Index.model_validate(header["index"]), arrays)
+        origin = Origin.model_validate(header["origin"])
+        misfit = fit(origin, contents.stores, settings)
+    except (ValueError, TypeError, KeyError):
+        raise file.refusal("the snapshot is damaged: its parts do not agree") from None
+    if misfit:
+        raise file.refusal(f"the snapshot {misfit}. Build it again with this configuration")
+    catalog.adopt(contents, file.check_intact)

@@ -14,24 +14,24 @@ class NumberFields:
     """Keeps each item's lowest and highest value of a field, or NaN."""
 
     def __init__(self, fields: Iterable[tuple[str, Kind]]) -> None:
-        self.fields = [key for key in dict.fromkeys(fields) if key[0] not in ("id", "score")]
-        self.values = np.full((1, len(self.fields), 2), np.nan)
+        self.columns: dict[tuple[str, Kind], Array] = {
+            key: np.full((1, 2), np.nan) for key in fields if key[0] not in ("id", "score")
+        }
 
     def read(self, items: Columns) -> list[Array]:
         """Raises `FieldError` for a value that cannot be compared."""
-        return [field_of(items, "candidates", name).numbers(kind) for name, kind in self.fields]
+        return [field_of(items, "candidates", name).numbers(kind) for name, kind in self.columns]
 
     def put(self, rows: Array, numbers: list[Array], length: int) -> None:
-        known = len(self.values)
-        grow(self.values, length)
-        self.values[known:] = np.nan
-        for field, extremes in enumerate(numbers):
-            self.values[rows, field] = extremes.T
+        for column, extremes in zip(self.columns.values(), numbers, strict=True):
+            known = len(column)
+            grow(column, length)
+            column[known:], column[rows] = np.nan, extremes.T
 
     def of(self, name: str, kind: Kind, rows: Array) -> Array | None:
-        if (name, kind) not in self.fields:
-            return None
-        return np.asarray(self.values[rows, self.fields.index((name, kind))].T)
+        column = self.columns.get((name, kind))
+        return None if column is None else np.asarray(column[rows].T)
 
     def keep(self, rows: Array) -> None:
-        shrink_to(self.values, rows)
+        for column in self.columns.values():
+            shrink_to(column, rows)

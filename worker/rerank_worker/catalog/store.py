@@ -2,7 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +27,14 @@ _BYTES_OF_A_ROW = 64  # besides its vector, sets and JSON
 _WASTED_SHARE, _WASTED_BYTES = 1 / 8, 2**20  # both are allowed before compacting
 
 
+class Contents(NamedTuple):
+    """All that a catalog holds. An id's code is its item's row in every array."""
+
+    ids: Interner
+    live: Array
+    stores: Stores
+
+
 class Catalog:
     """Items by id. Any thread may use it, and a look-up sees all of a change or none.
 
@@ -39,16 +49,32 @@ class Catalog:
         self._batch_limits = settings.limits.model_copy(update={"max_work": sys.maxsize})
         self._ids, self._live = Interner(), np.zeros(1, np.bool_)
         self._sets, self._json = SetFields([*fields, *settings.catalog.attributes]), JsonFields()
+        self._named = self._sets.fields
         rules = [rule for profile in settings.profiles.values() for rule in profile.rules]
         self._numbers = NumberFields(numbers_of(rules))
         # As they came, so that results are bit for bit those of the same vectors in an event.
         self._vectors = np.zeros((1, 0), np.float32)
         self._bytes_in_use = 0  # of the sets and JSON; the rest belong to old versions
+        self._check_intact: Callable[[], None] = lambda: None
 
     @property
     def dimensions(self) -> int:
         """0 until the first embedding, which all others must then match."""
         return int(self._vectors.shape[1])
+
+    @contextmanager
+    def contents(self) -> Iterator[Contents]:
+        """To be read, and only within the block."""
+        with self._lock:
+            self._check_intact()
+            yield Contents(self._ids, self._live, self._stores())
+
+    def adopt(self, contents: Contents, check_intact: Callable[[], None] = lambda: None) -> None:
+        """Serves a snapshot, which cannot be changed. `check_intact` is called before each use."""
+        with self._lock:
+            self._ids, self._live, stores = contents
+            self._sets, self._numbers, self._json, self._vectors = stores
+            self.size, self._check_intact = len(self._ids), check_intact
 
     def expect(self, dimensions: int) -> None:
         """Settles the length of embeddings, unless that is done."""
@@ -80,28 +106,27 @@ class Catalog:
 
     def delete(self, ids: Sequence[str | int]) -> None:
         with self._lock:
-            rows, _ = kernels.find_items(self._ids.table, self._live, scanner.write_ids([ids]))
-            self._retire(np.unique(rows))
+            self._retire(np.unique(self._ids.find(scanner.write_ids([ids]), self._live)))
         self._compact_if_wasteful()
 
     def lookup(self, id_text: Array) -> Lookup:
         """The items whose ids `scanner.write_ids` wrote. Use it in a `with` block."""
         self._lock.acquire()
         try:
-            items, unknown = kernels.find_items(self._ids.table, self._live, id_text)
-            stores = Stores(self._sets, self._numbers, self._json, self._vectors)
-            return Lookup(stores, items, unknown > 0, self._lock)
+            self._check_intact()
+            ids = self._ids
+            items, unknown = kernels.find_items(ids.table, ids.seed, self._live, id_text)
+            return Lookup(self._stores(), items, unknown > 0, self._lock)
         except BaseException:
             self._lock.release()
             raise
 
     def has_loaded(self, field: str) -> bool:
-        return field in self._sets.fields or field in self._json.objectives
+        return field in (*self._named, *self._sets.fields) or field in self._json.objectives
 
     def categories_of(self, item: str | int) -> list[str]:
-        with self._lock:
-            (row,), _ = kernels.find_items(self._ids.table, self._live, scanner.write_ids([[item]]))
-            return self._sets.names(row, "categories")
+        with self.contents() as (ids, live, stores):
+            return stores.sets.names(ids.find(scanner.write_ids([[item]]), live)[0], "categories")
 
     def compact(self) -> None:
         """Frees what replaced and deleted items took, their values' codes included."""
@@ -121,6 +146,9 @@ class Catalog:
             inverse_norms(given.matrix, lambda row: ("candidates", "embedding", row))
         return given
 
+    def _stores(self) -> Stores:
+        return Stores(self._sets, self._numbers, self._json, self._vectors)
+
     def _retire(self, distinct: Array) -> None:
         old = distinct[self._live[distinct]]
         self._live[old] = False
@@ -131,7 +159,7 @@ class Catalog:
         return self._sets.bytes_of(rows) + self._json.bytes_of(rows)
 
     def _compact_if_wasteful(self) -> None:
-        row = _BYTES_OF_A_ROW + 4 * self.dimensions + 16 * len(self._numbers.fields)
+        row = _BYTES_OF_A_ROW + 4 * self.dimensions + 16 * len(self._numbers.columns)
         needed = self.size * row + self._bytes_in_use
         taken = len(self._ids) * row + self._sets.bytes_taken + len(self._json.text)
         if taken > needed * (1 + _WASTED_SHARE) + _WASTED_BYTES:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import orjson
 
+from rerank_worker.catalog.json_fields import JsonFields
+from rerank_worker.catalog.set_fields import SetFields
 from rerank_worker.catalog.store import Catalog
 from rerank_worker.errors import path_of
 from rerank_worker.formats.tables.lists import shown
@@ -17,12 +19,12 @@ _EXAMPLES = 3
 
 def summarize(catalog: Catalog) -> list[str]:
     """A line for each field: the share of items that have it, its distinct values, and examples."""
-    with catalog._lock:
-        rows = np.flatnonzero(catalog._live)
+    with catalog.contents() as (ids, live, (sets, _, json, vectors)):
+        rows = np.flatnonzero(live)
         if not len(rows):
             return []
-        lines = [_line("id", len(rows), rows, len(rows), map(catalog._ids.name, rows[:_EXAMPLES]))]
-        return [*lines, *_sets(catalog, rows), *_vectors(catalog, rows), *_others(catalog, rows)]
+        lines = [_line("id", len(rows), rows, len(rows), map(ids.name, rows[:_EXAMPLES]))]
+        return [*lines, *_sets(sets, rows), *_vectors(vectors, rows), *_others(json, rows)]
 
 
 def _line(field: str, having: int, rows: Array, distinct: int, examples: Any) -> str:
@@ -39,28 +41,26 @@ def _share(having: int, rows: Array) -> str:
     return f"{100 * share:.3g}% of items"
 
 
-def _sets(catalog: Catalog, rows: Array) -> Iterator[str]:
-    sets = catalog._sets
-    for at, field in enumerate(sets.fields):
-        begins, sizes = sets._spans[rows, at].T
-        places = np.repeat(begins - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
-        counts = np.bincount(sets._codes[places])
+def _sets(sets: SetFields, rows: Array) -> Iterator[str]:
+    for field in sets.fields:
+        sizes, codes = sets.cells(field, rows)
+        counts = np.bincount(codes)
         distinct = int(np.count_nonzero(counts))
         commonest = np.argsort(-counts, kind="stable")[: min(distinct, _EXAMPLES)]
         having = int(np.count_nonzero(sizes))
-        yield _line(field, having, rows, distinct, map(sets._values.name, commonest))
+        yield _line(field, having, rows, distinct, map(sets.values.name, commonest))
 
 
-def _vectors(catalog: Catalog, rows: Array) -> Iterator[str]:
-    if catalog.dimensions:
-        having = int(np.take(catalog._vectors.any(axis=1), rows).sum())
-        yield f"embedding: {_share(having, rows)}, {catalog.dimensions} dimensions"
+def _vectors(vectors: Array, rows: Array) -> Iterator[str]:
+    if dimensions := vectors.shape[1]:
+        having = int(np.take(vectors.any(axis=1), rows).sum())
+        yield f"embedding: {_share(having, rows)}, {dimensions} dimensions"
 
 
-def _others(catalog: Catalog, rows: Array) -> Iterator[str]:
+def _others(stored: JsonFields, rows: Array) -> Iterator[str]:
     hashes, examples = defaultdict[str, set[int]](set), defaultdict[str, list[str]](list)
     having = Counter[str]()
-    for field, value in _json_values(catalog, rows):
+    for field, value in _json_values(stored, rows):
         text = value if isinstance(value, str) else orjson.dumps(value).decode()
         having[field] += 1
         hashes[field].add(hash(text))
@@ -70,8 +70,7 @@ def _others(catalog: Catalog, rows: Array) -> Iterator[str]:
         yield _line(field, count, rows, len(hashes[field]), examples[field])
 
 
-def _json_values(catalog: Catalog, rows: Array) -> Iterator[tuple[str, Any]]:
-    stored = catalog._json
+def _json_values(stored: JsonFields, rows: Array) -> Iterator[tuple[str, Any]]:
     for begin, end in stored.spans[rows] if stored.names else ():
         for field, value in orjson.loads(stored.text[begin:end] or b"{}").items():
             if field in ("text", "payload"):

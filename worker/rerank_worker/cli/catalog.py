@@ -7,14 +7,44 @@ from typing import Annotated
 import typer
 
 from rerank_worker.cli.options import BootstrapServersOption, ConfigOption, settings_from
-from rerank_worker.errors import ConfigError
+from rerank_worker.config.catalog import SNAPSHOT_SUFFIX
+from rerank_worker.errors import ConfigError, path_of
 
 catalog = typer.Typer(help="Manage the item catalog.", no_args_is_help=True)
+
+_MOST_NAMES = 30
+Items = Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, CSV, Parquet or Avro.")]
+
+
+@catalog.command()
+def build(
+    path: Items,
+    out: Annotated[Path, typer.Option(help=f"The snapshot, as NAME{SNAPSHOT_SUFFIX}.")],
+    config: ConfigOption = None,
+) -> None:
+    """Write a snapshot of a file's items, which workers open at once and share in memory."""
+    settings = settings_from(config, None)
+    if out.suffix != SNAPSHOT_SUFFIX:
+        raise ConfigError(f"--out must end in {SNAPSHOT_SUFFIX}")
+    if path.suffix == SNAPSHOT_SUFFIX:
+        raise ConfigError(f"{path} is a snapshot; build from the file of items")
+
+    from rerank_worker.catalog.loading import build_snapshot
+    from rerank_worker.cli.preparing import show_logs
+    from rerank_worker.progress import PLAIN_LOG
+
+    show_logs()
+    built, origin = build_snapshot(path, out, settings, PLAIN_LOG)
+    print(f"wrote {built.size} items to {out}")
+    if unread := origin.unread():
+        names = ", ".join(path_of([name]) for name in unread[:_MOST_NAMES])
+        more = ", ..." * (len(unread) > _MOST_NAMES)
+        print(f"left out, as no profile or [catalog] fields names them: {names}{more}")
 
 
 @catalog.command()
 def publish(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, CSV, Parquet or Avro.")],
+    path: Items,
     config: ConfigOption = None,
     bootstrap_servers: BootstrapServersOption = None,
     topic: Annotated[str | None, typer.Option(help="In place of catalog.topic.")] = None,

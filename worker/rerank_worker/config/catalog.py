@@ -19,6 +19,7 @@ from rerank_worker.config.section import Section
 from rerank_worker.errors import describe
 
 ITEM_FIELDS = tuple(name for name in CANDIDATE_FIELDS if name != "score")
+SNAPSHOT_SUFFIX = ".catalog"
 
 
 class Catalog(Section):
@@ -43,6 +44,11 @@ class Catalog(Section):
     @property
     def is_set(self) -> bool:
         return bool(self.path or self.topic)
+
+    @property
+    def is_snapshot(self) -> bool:
+        """By name alone, since `format` and its kin then tell `catalog build` about its source."""
+        return self.path is not None and self.path.suffix == SNAPSHOT_SUFFIX
 
     @property
     def attributes(self) -> tuple[str, ...]:

@@ -36,6 +36,8 @@ class Profile(StrategyConfig):
     min_relevance: Share | None = None
     history_window: Whole = 20
     distinct_n: Annotated[int, Field(ge=1, le=8)] | None = None
+    shadow: str | None = None
+    shadow_share: Share = 1.0
 
     def _options_model(self) -> tuple[type[Options], str]:
         if self.stages:
@@ -87,8 +89,12 @@ class Profile(StrategyConfig):
         return [rule_list.label_of(rule, number) for number, rule in enumerate(self.rules)]
 
     def version(self) -> str:
-        """A hash of what differs from the defaults, so that a new option does not change it."""
-        own = self.model_dump(exclude_defaults=True, exclude={"strategy", "stages", *OPTION_NAMES})
+        """A hash of what differs from the defaults, so that a new option does not change it.
+
+        It is a part of every list, which a shadow must leave as it is.
+        """
+        apart = {"strategy", "stages", *OPTION_NAMES, "shadow", "shadow_share"}
+        own = self.model_dump(exclude_defaults=True, exclude=apart)
         stages = [
             [stage.strategy, stage.keep, stage.options.model_dump(exclude_defaults=True)]
             for stage in self.pipeline()
@@ -99,6 +105,8 @@ class Profile(StrategyConfig):
     def _consistent(self) -> Self:
         for fault in (*self._weight_faults(), *self._stage_faults(), *self._rule_faults()):
             raise ValueError(fault)
+        if self.shadow is None and self.shadow_share != 1:
+            raise ValueError("shadow_share needs a shadow")
         return self
 
     def _stated_k(self) -> int | None:

@@ -2,7 +2,9 @@
 
 from rerank_schemas import CandidateList
 from rerank_worker.catalog import Catalog
+from rerank_worker.catalog.snapshot.arrays import pack, unpack
 from rerank_worker.config import Settings
+from rerank_worker.config.catalog import Catalog as CatalogSource
 from rerank_worker.config.profile import Profile
 from rerank_worker.pipeline.explanations import passed_over
 from rerank_worker.pipeline.profile import CompiledProfile, Profiles
@@ -24,14 +26,10 @@ _EVENT = {
 }
 
 
-def warm_up(profiles: Profiles, with_catalog: bool) -> None:
+def warm_up(profiles: Profiles, source: CatalogSource) -> None:
     """Rules are data to the kernels, so only each profile's strategies make a difference."""
-    settings, event, catalog = Settings(), CandidateList.model_validate(_EVENT), None
-    if with_catalog:
-        catalog = Catalog(settings)
-        catalog.put(event.candidates)
-        catalog.delete([3])
-        catalog.compact()
+    settings, event = Settings(), CandidateList.model_validate(_EVENT)
+    catalog = _catalog_like(source, event, settings) if source.is_set else None
     for profile in profiles.values():
         for stage in profile.config.pipeline():
             alone = Profile.model_validate(stage.model_dump(exclude={"keep", "field"}))
@@ -42,3 +40,17 @@ def warm_up(profiles: Profiles, with_catalog: bool) -> None:
     # Only some scores and rules lead to these.
     min_max(request.by_score.relevance, request.by_score.order)
     featured(request.ranking_input.features, request.by_score.order)
+
+
+def _catalog_like(source: CatalogSource, event: CandidateList, settings: Settings) -> Catalog:
+    catalog = Catalog(settings)
+    catalog.put(event.candidates)
+    catalog.delete([3])
+    catalog.compact()
+    if source.is_snapshot:  # numba compiles a kernel again for arrays that are read-only
+        with catalog.contents() as contents:
+            index, arrays = pack(contents)
+        for array in arrays.values():
+            array.flags.writeable = False
+        catalog.adopt(unpack(index, arrays))
+    return catalog

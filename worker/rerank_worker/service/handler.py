@@ -18,7 +18,9 @@ from rerank_worker.formats.wire import WireFormat, wire_format
 from rerank_worker.pipeline import results
 from rerank_worker.pipeline.profile import CompiledProfile, Profiles
 from rerank_worker.pipeline.request import Request
+from rerank_worker.pipeline.shadows import Shadow, check_shadows, shadow_for
 from rerank_worker.pipeline.warm_up import warm_up
+from rerank_worker.ranking.native.jit import Array
 from rerank_worker.service.outcome import Outcome, rejected, skipped
 from rerank_worker.service.output import Header, Output
 
@@ -41,11 +43,12 @@ class Prepared(NamedTuple):
     request: Request
     spent_ns: int
     sent: Sent | None = None
+    shadow: Shadow | None = None
 
     @property
     def is_slow(self) -> bool:
         """Whether an event loop had better call `finish` on a thread."""
-        return self.request.work > _SLOW_WORK
+        return self.request.work + (self.shadow.work if self.shadow else 0) > _SLOW_WORK
 
 
 class Handler:
@@ -68,12 +71,13 @@ class Handler:
             settings.input, self.registry, settings.limits, columns_at=columns_at
         )
         self.profiles = Profiles(settings)
+        check_shadows(self.profiles)
         # Empty until the caller fills it from its file or its topic.
         self.catalog = Catalog(settings) if settings.catalog.is_set else None
 
     def warm_up(self) -> None:
         """Compiles or loads every kernel that the profiles can reach."""
-        warm_up(self.profiles, self.catalog is not None)
+        warm_up(self.profiles, self.settings.catalog)
 
     def handle(self, value: bytes | None, headers: Sequence[Header] = ()) -> Outcome:
         return self._finished(self.prepare(value, headers))
@@ -111,8 +115,11 @@ class Handler:
                 result = json.encode(results.diversified_list(request, ranking, self._explain))
             outcome = Outcome(result, results.metric_event(request, ranking))
         except Exception as error:
-            outcome = _rejection(error, request.event.request_id)
-        return _timed(outcome, began)
+            return _timed(_rejection(error, request.event.request_id), began)
+        _timed(outcome, began)
+        if prepared.shadow:
+            _add_shadow(outcome, prepared.shadow, ranking.selection.rows)
+        return outcome
 
     def skip(self, value: bytes | None, headers: Sequence[Header], message: str) -> Outcome:
         """The outcome of a record that is too old to serve. It fetches no schema for it."""
@@ -171,7 +178,19 @@ class Handler:
             return _timed(_rejection(error, self.mapping.request_id(document)), began)
         if self._keeps_shape:
             sent = Sent(wire, value if isinstance(value, bytes) else b"", headers, document)
-        return Prepared(request, perf_counter_ns() - began, sent)
+        spent_ns = perf_counter_ns() - began
+        shadow = self._shadow(request, document) if request.profile.config.shadow else None
+        return Prepared(request, spent_ns, sent, shadow)
+
+    def _shadow(self, request: Request, document: Any) -> Shadow | None:
+        if not (profile := shadow_for(request, self.profiles)):
+            return None
+        began = perf_counter_ns()
+        try:
+            made: Request | Exception = self.request(document, profile)
+        except Exception as error:
+            made = error
+        return Shadow(profile, made, perf_counter_ns() - began)
 
     def _finished(self, prepared: Prepared | Outcome) -> Outcome:
         return prepared if isinstance(prepared, Outcome) else self.finish(prepared)
@@ -182,6 +201,16 @@ def _refuse_unmasked_infinity(scores: list[Any], profile: CompiledProfile) -> No
     best = -INFINITE_SCORE if profile.config.lower_is_better else INFINITE_SCORE
     if best in scores:
         raise FieldError(("candidates", "score", scores.index(best)), "is infinite")
+
+
+def _add_shadow(outcome: Outcome, shadow: Shadow, served_rows: Array) -> None:
+    began, figures = perf_counter_ns() - shadow.spent_ns, shadow.heading()
+    try:
+        figures |= shadow.figures(served_rows)
+    except Exception as error:
+        failure = _rejection(error, None)
+        figures["error"], outcome.cause = failure.metric["error"], failure.cause
+    outcome.metric["shadow"] = figures | {"rerank_us": (perf_counter_ns() - began) // 1000}
 
 
 def _timed(outcome: Outcome, began_ns: int) -> Outcome:
