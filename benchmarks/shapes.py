@@ -112,9 +112,11 @@ def with_payloads(rng: Generator) -> Candidates:
 def with_attributes(rng: Generator, count: int = 200) -> Candidates:
     sellers = rng.integers(max(count // 4, 20), size=count).tolist()
     sources = rng.choice(["organic", "ads", "fresh"], count, p=[0.8, 0.1, 0.1]).tolist()
+    ratings = rng.uniform(1, 5, count).round(1).tolist()
+    rows = zip(feed(rng, count), sellers, sources, ratings, strict=True)
     return [
-        row | {"attributes": {"seller": f"seller-{seller}", "source": source}}
-        for row, seller, source in zip(feed(rng, count), sellers, sources, strict=True)
+        row | {"attributes": {"seller": f"seller-{seller}", "source": source, "rating": rating}}
+        for row, seller, source, rating in rows
     ]
 
 

@@ -1,6 +1,7 @@
 """CPU time of each strategy, of rules and history, and of the handler on each workload."""
 
 import os
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
@@ -15,13 +16,15 @@ import typer
 
 from benchmarks import options, shapes
 from benchmarks.reference import WrongOutput
-from benchmarks.report import RESULTS, Report, figure, summary, verdict
+from benchmarks.report import RESULTS, Report, figure, summary
 from benchmarks.timing import Job, alternate, each, microseconds
 from benchmarks.workloads import Workload, generated
 from rerank_worker import diversify
 from rerank_worker.cli.file import file
 from rerank_worker.cli.preparing import ready_handler
 from rerank_worker.config import load_settings
+
+Event = dict[str, Any]
 
 K = 20
 SIZES = (50, 200, 10_000)
@@ -30,11 +33,9 @@ ALL_PAIRS = ("cover", "budget", "dpp_sample")
 BY_CATEGORY = ("relevance", "novelty", "two_phase", "heap", "calibrated", "decay")
 BY_SIMILARITY = ("mmr", "msd", "dpp", "ssd", *ALL_PAIRS)
 REQUIRED_OPTIONS: dict[str, dict[str, Any]] = {"budget": {"budget": 5.0}}
-RULES = """rules = [
-    { type = "cap", field = "seller", max = 1, window = 5 },
-    { type = "quota", min = 3, where = { source = "fresh" } },
-]"""
-RULES_ALLOWANCE = 0.5
+CAP = '{ type = "cap", field = "seller", max = 1, window = 5 }'
+QUOTA = '{ type = "quota", min = 3, where = { source = "fresh" } }'
+COMPARISON = '{ type = "exclude", where = { rating = { lt = 1.5 } } }'
 LONG_JOB_S = 1  # a job that takes longer is timed only once
 
 
@@ -87,27 +88,45 @@ def through_diversify(plan: Plan) -> None:
 
 
 def rules_and_history(plan: Plan) -> None:
-    """The history is 20 of the event's own candidates, sent as ids."""
+    """What rules add to the same event: 200 objects with three attributes, `mmr` and k 20."""
     workload = Workload("attributes", "", generated(shapes.with_attributes, K))
     plain = workload.events(100)
-    paged = [
-        orjson.dumps(event | {"history": [row["id"] for row in event["candidates"][:40:2]]})
-        for event in map(orjson.loads, plain)
-    ]
-    jobs = [
-        _handling(plan.config("[profiles.default]"), plain),
-        _handling(plan.config(f"[profiles.default]\n{RULES}"), paged),
-    ]
-    without, with_both = (microseconds(t, len(plain)) for t in alternate(jobs, plan.runs, 0.2))
-    added = median(with_both) / median(without) - 1
-    cells = {
-        "Event": f"200 objects with two attributes, `mmr`, k {K}",
-        "Plain": summary(without),
-        "A cap, a quota and a history of 20": summary(with_both),
-        "Added": f"{added:.0%}",
-        "Must": f"at most {RULES_ALLOWANCE:.0%} {verdict(added <= RULES_ALLOWANCE)}",
+    cases = {  # the profile's rules, what each event gains, and the most that they should add
+        "A cap, a quota and a history of 20": ([CAP, QUOTA], _history, "50%"),
+        "A comparison, a cap and 100 excluded ids": ([COMPARISON, CAP], _excluding(100), "30%"),
+        "10,000 excluded ids": ([], _excluding(10_000), "2,000 µs"),
     }
-    plan.report.add("Rules and history: CPU µs an event", cells, [without, with_both])
+    for name, (rules, addition, allowance) in cases.items():
+        events = [orjson.dumps(event | addition(event)) for event in map(orjson.loads, plain)]
+        jobs = [
+            _handling(plan.config("[profiles.default]"), plain),
+            _handling(plan.config(f"[profiles.default]\nrules = [{', '.join(rules)}]"), events),
+        ]
+        without, ruled = (microseconds(t, len(plain)) for t in alternate(jobs, plan.runs, 0.2))
+        added = median(ruled) - median(without)
+        cells = {
+            "Rules": name,
+            "Without": summary(without),
+            "With": summary(ruled),
+            "Added": f"{figure(added)} µs, {added / median(without):.0%}",
+            "Must add at most": allowance,
+        }
+        plan.report.add("Rules and history: CPU µs an event", cells, [without, ruled])
+
+
+def _history(event: Event) -> Event:
+    return {"history": [row["id"] for row in event["candidates"][:40:2]]}
+
+
+def _excluding(count: int) -> Callable[[Event], Event]:
+    """Ten of the ids are candidates."""
+
+    def addition(event: Event) -> Event:
+        ids = [row["id"] for row in event["candidates"][:40:4]]
+        ids += shapes.ids(np.random.default_rng(count), count - len(ids))
+        return {"rules": [{"type": "exclude", "where": {"id": ids}}]}
+
+    return addition
 
 
 def handler_alone(plan: Plan) -> None:
