@@ -10,7 +10,7 @@ from functools import reduce
 from itertools import accumulate
 from typing import Annotated, Any
 
-from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
+from pydantic import Field, PlainValidator, StrictStr, TypeAdapter, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from rerank_schemas.values import ByName, Each, Finite, Name, NaN
@@ -19,7 +19,9 @@ Weight = Annotated[Finite, Field(ge=0, le=1e30)]
 Categories = list[Name | None] | Name | dict[str, Weight]
 
 _check_cells = TypeAdapter(list[Any]).validator.validate_python
-_check_values = TypeAdapter(Each[Name | NaN | None]).validator.validate_python
+# Nearly all are strings, which pydantic checks twice as fast with no union for each.
+_Values = Annotated[Each[StrictStr] | Each[Name | NaN | None], Field(union_mode="left_to_right")]
+_check_values = TypeAdapter[Any](_Values).validator.validate_python
 _check_weights = TypeAdapter(Each[ByName[Weight | None] | None]).validator.validate_python
 _USUAL_CELLS = {list, dict, type(None)}
 
@@ -33,7 +35,7 @@ def _checked(column: Any) -> list[Any]:
         _check_values(reduce(operator.iconcat, filter(None, cells), []))
     except ValidationError as error:
         ends = list(accumulate(len(cell or ()) for cell in cells))
-        row = bisect_right(ends, int(error.errors()[0]["loc"][0]))
+        row = bisect_right(ends, int(error.errors()[-1]["loc"][1]))
         problem = PydanticCustomError("wrong_type", "not a string, an integer or a list of them")
         fault = InitErrorDetails(type=problem, loc=(row,), input=None)
         raise ValidationError.from_exception_data("categories", [fault]) from None

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from itertools import islice
 from typing import Any, TypeVar
@@ -14,10 +14,10 @@ from rerank_worker.service.handler import Handler, Prepared
 from rerank_worker.service.outcome import Outcome, rejected
 
 T = TypeVar("T")
+Served = tuple[Record, Outcome, int | None]  # the last is its age in milliseconds
 
 # A partition's turn ends after this many records, or once it has taken this long.
 TURN_RECORDS, TURN_S = 64, 0.02
-_PREPARE_S = 0.003
 
 
 class Server:
@@ -27,45 +27,32 @@ class Server:
         self._handler, self._thread, self._on_delay = handler, thread, on_delay
         self._max_age_ms = handler.settings.input.max_age_ms or math.inf
 
-    async def serve_turn(
-        self, records: Sequence[Record]
-    ) -> AsyncGenerator[tuple[Record, Outcome, int | None], None]:
-        """The outcome and age of the first record or more. Raises `Unavailable` for the first."""
-        handler, first = self._handler, records[0]
-        deadline, now = time.monotonic() + TURN_S, time.time()
-        if handler.may_block(first.value, first.headers):
-            age_ms = _age_ms(first, now)
-            yield first, await self._on_thread(self._begin, first, age_ms, handler.handle), age_ms
-            return
-        for record, step, age_ms in self._prepare(records, now):
-            if isinstance(step, Outcome):
-                yield record, step, age_ms
-            elif step.is_slow:
-                yield record, await self._on_thread(handler.finish, step), age_ms
-            else:
-                yield record, handler.finish(step), age_ms
-            if time.monotonic() > deadline:
-                return
+    async def serve_turn(self, records: Sequence[Record]) -> list[Served]:
+        """Serves the first record or more. Raises `Unavailable` for the first.
 
-    def _prepare(
-        self, records: Sequence[Record], now: float
-    ) -> list[tuple[Record, Prepared | Outcome, int | None]]:
-        """Checking several before ranking any keeps each step's code in the CPU's cache."""
-        handler, deadline = self._handler, time.monotonic() + _PREPARE_S
-        steps: list[tuple[Record, Prepared | Outcome, int | None]] = []
+        A slow record has a turn to itself, so that the outcomes before it do not wait.
+        """
+        handler, served = self._handler, list[Served]()
+        deadline, now = time.monotonic() + TURN_S, time.time()
         for record in islice(records, TURN_RECORDS):
-            if steps and (
-                time.monotonic() > deadline or handler.may_block(record.value, record.headers)
-            ):
-                break
             age_ms = _age_ms(record, now)
+            if handler.may_block(record.value, record.headers):
+                slowly = self._begin, record, age_ms, handler.handle
+                return served or [(record, await self._on_thread(*slowly), age_ms)]
             try:
-                steps.append((record, self._begin(record, age_ms, handler.prepare), age_ms))
+                step = self._begin(record, age_ms, handler.prepare)
             except Unavailable:
-                if not steps:
-                    raise
+                if served:
+                    break
+                raise
+            if isinstance(step, Prepared):
+                if step.is_slow:
+                    return served or [(record, await self._on_thread(handler.finish, step), age_ms)]
+                step = handler.finish(step)
+            served.append((record, step, age_ms))
+            if time.monotonic() > deadline:
                 break
-        return steps
+        return served
 
     def _begin(self, record: Record, age_ms: int | None, step: Callable[..., T]) -> T | Outcome:
         if record.excess:

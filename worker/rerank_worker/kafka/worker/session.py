@@ -3,7 +3,6 @@
 import asyncio
 import time
 from concurrent.futures import Executor
-from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -109,20 +108,17 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         worker, deliveries = self._worker, self._deliveries
         began, was_blocked = time.monotonic(), queue.blocked_by
         try:
-            async with aclosing(self._server.serve_turn(queue.records)) as outcomes:
-                async for record, outcome, age_ms in outcomes:
-                    reply = None
-                    if record.headers:
-                        reply = await worker.destinations.reply_address(record, self._cluster)
-                    if self._deliveries is not deliveries:
-                        return  # revoked meanwhile: the partition's next owner serves the record
-                    pending = deliveries[queue.source].pending
-                    metric = self._router.route(record, outcome, reply, age_ms, pending.outbox)
-                    pending.events.append(metric)
-                    pending.offsets[queue.source] = record.offset + 1
-                    self._reader.served(queue)
-                    if pending.outbox.size > worker.window.size:
-                        break
+            for record, outcome, age_ms in await self._server.serve_turn(queue.records):
+                reply = None
+                if record.headers:
+                    reply = await worker.destinations.reply_address(record, self._cluster)
+                if self._deliveries is not deliveries:
+                    return  # revoked meanwhile: the partition's next owner serves the record
+                pending = deliveries[queue.source].pending
+                metric = self._router.route(record, outcome, reply, age_ms, pending.outbox)
+                pending.events.append(metric)
+                pending.offsets[queue.source] = record.offset + 1
+                self._reader.served(queue)
         except Unavailable as error:
             queue.retry_later(str(error))
             where = queue.source._asdict() | {"offset": queue.records[0].offset}
