@@ -2,7 +2,7 @@
 ARG BASE_IMAGE=python:3.13-slim
 
 FROM ${BASE_IMAGE} AS packages
-# Extras to add, with commas between them, such as parquet.
+# Extras to add to serve, with commas between them, such as parquet.
 ARG EXTRAS=""
 RUN python -m venv /opt/rerank-worker
 WORKDIR /source
@@ -10,7 +10,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY schemas schemas
 COPY worker worker
 RUN /opt/rerank-worker/bin/pip install --no-cache-dir --constraint constraints.txt \
-    ".${EXTRAS:+[$EXTRAS]}"
+    ".[serve${EXTRAS:+,$EXTRAS}]"
 
 # numba compiles for the very CPU that it runs on, and any other model would have to compile again.
 # So name a family: x86-64-v3 has AVX2 and popcount, and every 64-bit Arm has their equivalents.

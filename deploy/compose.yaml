@@ -51,10 +51,11 @@ services:
     depends_on:
       kafka: {condition: service_healthy}
 
-  worker:
+  worker: &worker
     <<: *rerank-worker
     command: [run, --config, /etc/rerank-worker/rerank.toml]
-    volumes: ["./rerank.toml:/etc/rerank-worker/rerank.toml:ro"]
+    # The folder, as a mount of the file alone would not follow an editor that replaces it.
+    volumes: [".:/etc/rerank-worker:ro"]
     deploy: {replicas: 2}
     restart: on-failure
     stop_grace_period: 30s
@@ -64,6 +65,14 @@ services:
       start_period: 30s
     depends_on:
       topics: {condition: service_completed_successfully}
+
+  server:
+    <<: *worker
+    command: [serve, --config, /etc/rerank-worker/rerank.toml]
+    environment:
+      RERANK_HTTP__ALLOW_ANONYMOUS: "true"
+    deploy: {replicas: 1}
+    ports: ["127.0.0.1:8000:8000"]
 
   traffic:
     <<: *rerank-worker

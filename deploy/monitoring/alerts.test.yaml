@@ -13,6 +13,9 @@ tests:
       - {series: 'rerank_relevance_kept_sum{job="j", instance="busy"}', values: 0+900x30}
       - {series: 'rerank_relevance_kept_count{job="j", instance="busy"}', values: 0+1000x30}
       - {series: 'rerank_restarts_total{job="j", instance="busy"}', values: 0x10 1x20}
+      - {series: 'rerank_config_stale{job="j", instance="busy"}', values: 0x30}
+      - {series: 'rerank_http_responses_total{job="j", status="200"}', values: 0+1000x30}
+      - {series: 'rerank_http_responses_total{job="j", status="401"}', values: 0+500x30}
       - {series: 'rerank_ready{job="j", instance="idle"}', values: 1x10 0x20}
       - {series: 'rerank_lag{job="j", instance="idle", partition="1"}', values: 0x30}
       - {series: 'rerank_records_total{job="j", instance="idle"}', values: 7x30}
@@ -68,3 +71,17 @@ tests:
           - {labels: '{alertname="RerankDeadLettersHigh"}', value: 1}
           - {labels: '{alertname="RerankRelevanceLow"}', value: 1}
           - {labels: '{alertname="RerankReconnecting"}', value: 1}
+
+  - name: a bad file that stays, and an overloaded server
+    interval: 1m
+    input_series:
+      - {series: 'rerank_config_stale{job="j", instance="a"}', values: 0x3 1x12}
+      - {series: 'rerank_config_stale{job="j", instance="mended"}', values: 0x3 1x5 0x6}
+      - {series: 'rerank_http_responses_total{job="j", status="200"}', values: 0+1000x15}
+      - {series: 'rerank_http_responses_total{job="j", status="503"}', values: 0+20x15}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="RerankReloadFailed"}', value: 1}
+          - {labels: '{alertname="RerankHttpErrorsHigh"}', value: 1}

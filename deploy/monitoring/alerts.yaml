@@ -10,8 +10,8 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No worker is connected to Kafka and in its group.
-          description: Read the workers' logs, and run `rerank-worker check` with their settings.
+          summary: No worker is ready.
+          description: Read /readyz and the workers' logs, and run `rerank-worker check` with their settings.
 
       - alert: RerankStalled
         expr: |
@@ -59,3 +59,21 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps starting again from the committed offsets."
           description: Its log gives the reason each time.
+
+      - alert: RerankReloadFailed
+        expr: max by (namespace, job, instance) (rerank_config_stale) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not serving what its files say."
+          description: Its log says which file is bad, or which setting needs a restart.
+
+      - alert: RerankHttpErrorsHigh
+        expr: |
+          sum by (namespace, job) (rate(rerank_http_responses_total{status=~"5.."}[5m]))
+          / sum by (namespace, job) (rate(rerank_http_responses_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of HTTP requests get a 500 or a 503."
+          description: For 503, add servers. For 500, the log has the traceback.

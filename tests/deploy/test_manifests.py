@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from rerank_worker.config import Settings, load_settings
+from rerank_worker.http import server
 from rerank_worker.kafka.worker.session import DRAIN_TIMEOUT_S
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -55,3 +56,13 @@ def test_the_example_overlay_lacks_only_the_name_that_its_secret_gives(monkeypat
         Settings.model_validate(tomllib.loads(path.read_text()))
     monkeypatch.setenv("RERANK_KAFKA__SASL_USERNAME", "worker")
     assert load_settings(path).kafka.uses_tls
+
+
+def test_serve_finds_its_tokens_and_has_time_to_drain():
+    pod = read("kubernetes/serve/deployment.yaml")["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    tokens = load_settings(DEPLOY / "kubernetes/serve/rerank.toml").http.token_file
+    assert str(tokens.parent) == container["volumeMounts"][0]["mountPath"]
+    base = read("kubernetes/base/deployment.yaml")["spec"]["template"]["spec"]
+    pause_s = int(container["lifecycle"]["preStop"]["exec"]["command"][-1])
+    assert base["terminationGracePeriodSeconds"] > pause_s + server.DRAIN_TIMEOUT_S

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -12,9 +13,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.process import wait_for
 from tests.integration.support import event, http_get
+from tests.serve.support import Server
 
 MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
 ADDED_BY_PROMETHEUS = {"job", "instance", "namespace"}
+CONFIG = "[profiles.default]\n[experiments.trial]\nvariants = {default = 1}"
 
 
 def queries():
@@ -42,12 +45,12 @@ def names_in(query):
 
 @pytest.fixture(scope="module")
 def exported(kafka_broker, tmp_path_factory):
-    """Each metric of a worker that has served a list with a warning, and its label values."""
+    """Each metric, with its label values, of `serve` and of a worker that has given a warning."""
     catalog = tmp_path_factory.mktemp("catalog") / "items.jsonl"
     catalog.write_text('{"id": "elsewhere", "categories": ["books"]}\n')
-    with Pipeline(kafka_broker, settings={"http.port": 0, "catalog.path": catalog}) as pipeline:
+    with Pipeline(kafka_broker, CONFIG, {"http.port": 0, "catalog.path": catalog}) as pipeline:
         port = pipeline.start_worker().logged("starting")[0]["http_port"]
-        repeated = event("repeated")
+        repeated = event("repeated", profile="trial")
         repeated["candidates"] *= 2
         pipeline.send(repeated)
 
@@ -56,8 +59,10 @@ def exported(kafka_broker, tmp_path_factory):
             return "duplicate_ids" in text and "rerank_lag{" in text and text
 
         text = wait_for(scrape, "the list to be counted")
+    with Server(tmp_path_factory.mktemp("serve")) as server:
+        texts = text, http_get(server.port, "/metrics")[1]
     found = defaultdict(set)
-    for family in text_string_to_metric_families(text):
+    for family in chain(*map(text_string_to_metric_families, texts)):
         for sample in family.samples:
             found[sample.name] |= set(sample.labels.items())
     return dict(found)

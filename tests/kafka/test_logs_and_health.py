@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 import structlog
 
+from rerank_worker.config import Settings
 from rerank_worker.config.http import Http
 from rerank_worker.observability import logs
 from rerank_worker.observability.health import Health, serving_http
@@ -36,7 +37,7 @@ def test_logs_show_neither_escape_codes_nor_client_requests(as_json, capsys, req
 
 def test_probes_follow_the_loop():
     health = Health(patience_s=60)
-    with serving_http(Http(port=0), health, Metrics({}, enabled=True)) as port:
+    with serving_http(Http(port=0), health, Metrics(Settings(), enabled=True)) as port:
 
         def probes():
             return http_get(port, "/healthz")[0], http_get(port, "/readyz")[0]

@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from rerank_worker.cli import catalog, check, demo, file, redrive, run, send, tail, topics, tune
+from rerank_worker.cli import (
+    catalog,
+    check,
+    demo,
+    file,
+    redrive,
+    run,
+    send,
+    serve,
+    tail,
+    topics,
+    tune,
+)
 from rerank_worker.errors import ConfigError, RerankError
 
 app = typer.Typer(
@@ -21,6 +33,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(run.run)
+app.command()(serve.serve)
 app.command()(file.file)
 app.command()(check.check)
 app.add_typer(topics.topics, name="topics")
@@ -46,7 +59,7 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Rerank candidate lists for diversity, from Kafka or from a file."""
+    """Rerank candidate lists for diversity, from Kafka, over HTTP or from a file."""
 
 
 def main() -> None:

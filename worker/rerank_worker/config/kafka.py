@@ -1,6 +1,8 @@
 """Where the worker connects, reads and writes."""
 
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -41,6 +43,19 @@ def _instance_id(name: str) -> str:
     return name
 
 
+def _start(start: object) -> object:
+    if isinstance(start, str):
+        if (word := start.strip().lower()) in ("earliest", "latest"):
+            return word
+        with suppress(ValueError):
+            start = datetime.fromisoformat(word.upper())
+    if not isinstance(start, datetime) or not start.tzinfo or start.timestamp() < 0:
+        raise ValueError("expected earliest, latest, or a time with its zone: 2026-03-01T09:00:00Z")
+    if start > datetime.now(UTC):
+        raise ValueError("is in the future")
+    return start
+
+
 # A Kubernetes secret made from a file brings the file's last newline into the environment.
 _Trimmed = BeforeValidator(lambda value: value.rstrip("\r\n") if isinstance(value, str) else value)
 _Line = Annotated[str, _Trimmed]
@@ -58,6 +73,9 @@ class Kafka(Section):
     bootstrap_servers: Annotated[str, _Joined] = "localhost:9092"
     group_id: str = Field("rerank-worker", min_length=1)
     guarantee: Literal["at_least_once", "exactly_once"] = "at_least_once"
+    start_from: Annotated[Literal["earliest", "latest"] | datetime, BeforeValidator(_start)] = (
+        "earliest"
+    )
     session_timeout_ms: int = Field(30_000, ge=1000, le=1_800_000)
     compression: Literal["none", "snappy", "zstd"] = "none"
     client_id: _Line = Field("rerank-worker", min_length=1, max_length=249)

@@ -1,1 +1,1 @@
-"""What operators see of a worker: `health` probes, Prometheus `metrics` and `logs`."""
+"""What operators see: `health` probes, Prometheus `metrics`, `logs`, and `traces` of `spans`."""

@@ -24,7 +24,7 @@ _STOP_POLL_S = 0.05
 class Health:
     patience_s: float  # the longest that a sound loop can wait: a whole rebalance, and a delivery
     progressed_at: float = float("inf")  # starting up is healthy, however long it takes
-    joined: bool = False
+    joined: bool = False  # it is in its group; for `serve`, it has loaded
     connected: bool = True
     kafka_problem: str | None = None  # such as a partition with no leader
     record_problem: str | None = None  # a service that a record needs does not answer
@@ -55,6 +55,22 @@ class Health:
             await asyncio.sleep(_STOP_POLL_S)
 
 
+def probe(path: str, health: Health, metrics: Metrics) -> tuple[HTTPStatus, bytes]:
+    match path:
+        case "/metrics":
+            return HTTPStatus.OK, metrics.exposition(health.is_ready)
+        case "/healthz":
+            is_well, complaint = health.is_alive, "stalled"
+        case "/readyz":
+            is_well = health.is_ready
+            complaint = f"not ready: {health.problem}" if health.problem else "not ready"
+        case _:
+            return HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n"
+    if is_well:
+        return HTTPStatus.OK, b"ok\n"
+    return HTTPStatus.SERVICE_UNAVAILABLE, f"{complaint}\n".encode(errors="replace")
+
+
 @contextmanager
 def serving_http(http: Http, health: Health, metrics: Metrics) -> Iterator[int | None]:
     """Answer on threads, so that a busy loop delays no probe. Gives the port, if one is set."""
@@ -66,24 +82,7 @@ def serving_http(http: Http, health: Health, metrics: Metrics) -> Iterator[int |
         timeout = 10
 
         def do_GET(self) -> None:
-            match self.path.partition("?")[0]:
-                case "/metrics":
-                    self._answer(HTTPStatus.OK, metrics.exposition(health.is_ready))
-                case "/healthz":
-                    self._verdict(health.is_alive, b"stalled\n")
-                case "/readyz":
-                    reason = f": {health.problem}" if health.problem else ""
-                    self._verdict(health.is_ready, f"not ready{reason}\n".encode(errors="replace"))
-                case _:
-                    self._answer(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
-
-        def _verdict(self, good: bool, complaint: bytes) -> None:
-            if good:
-                self._answer(HTTPStatus.OK, b"ok\n")
-            else:
-                self._answer(HTTPStatus.SERVICE_UNAVAILABLE, complaint)
-
-        def _answer(self, status: HTTPStatus, body: bytes) -> None:
+            status, body = probe(self.path.partition("?")[0], health, metrics)
             self.send_response(status)
             self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
             self.send_header("Content-Length", str(len(body)))

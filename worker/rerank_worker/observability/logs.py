@@ -3,13 +3,19 @@
 import logging
 import sys
 import time
+import traceback
 from dataclasses import dataclass
 
 import structlog
 from structlog.typing import EventDict, Processor
 
+from rerank_worker.service.outcome import Outcome
+
+_MAX_REASON_CHARS = 500
 BURST = 10
 WINDOW_S = 10
+
+log = structlog.get_logger()
 
 
 @dataclass
@@ -56,6 +62,18 @@ def configure_logs(level: str, as_json: bool) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
+
+
+def log_faults(outcome: Outcome, **source: object) -> None:
+    """A rejection, or a bug, which in a shadow leaves the outcome `ok`."""
+    if outcome.cause:
+        # An exception's own message may quote the event.
+        frames = "".join(traceback.format_tb(outcome.cause.__traceback__))
+        log.error("record hit a bug", error=type(outcome.cause).__name__, frames=frames, **source)
+    elif outcome.metric["outcome"] == "rejected":
+        error = outcome.metric["error"]
+        reason = error["message"][:_MAX_REASON_CHARS]
+        log.warning("record rejected", code=error["code"], reason=reason, **source)
 
 
 class _Forward(logging.Handler):

@@ -1,38 +1,28 @@
 """Every Prometheus metric. No label takes its value from an event."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache, partial
-from typing import Any, Protocol
+from typing import Any, get_args
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from rerank_worker.catalog import Catalog
+from rerank_worker.config import Settings
+from rerank_worker.service.reloading import Reloader, Result
 
 _SECONDS = tuple(float(f"{step}e{power}") for power in range(-5, 2) for step in (1, 2.5, 5))
 _SHARES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 1.0)
 _ERROR_CODES = ("invalid_json", "invalid_event", "unknown_profile", "too_large", "internal_error")
-
-
-class CatalogFollower(Protocol):
-    @property
-    def skipped(self) -> int: ...
-
-    @property
-    def age_s(self) -> float: ...
+_STATUSES = (200, 400, 500, 503)
 
 
 class Metrics:
-    """Figures are taken from metric events once those are delivered, and only if `enabled`.
+    """Figures are taken from metric events once those are delivered, and only if `enabled`."""
 
-    `profiles` has the names of each profile's own rules.
-    """
-
-    def __init__(self, profiles: Mapping[str, Collection[str]], enabled: bool) -> None:
-        self._own_rules = profiles
+    def __init__(self, settings: Settings, enabled: bool) -> None:
         self.lag: dict[tuple[str, int], int] = {}
-        self.catalog: Callable[[], Catalog | None] = lambda: None  # a reload replaces it
-        self.follower: CatalogFollower | None = None
+        self._reloader: Reloader | None = None
+        self._own_rules: dict[str, set[str]] = {}
         self._enabled, self._unknown_ids = enabled, 0
 
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -62,30 +52,81 @@ class Metrics:
             ["profile", "stage", "measure"],
             registry=registry,
         )
+        lists = counter("rerank_variant_lists", "Lists by variant.", ["experiment", "variant"])
+        variant = prometheus.Summary(
+            "rerank_variant",
+            "Measures of the lists of each variant of an experiment.",
+            ["experiment", "variant", "measure"],
+            registry=registry,
+        )
+        shadows = counter("rerank_shadows", "Shadow rankings.", ["profile", "shadow", "outcome"])
+        overlap = prometheus.Summary(
+            "rerank_shadow_overlap",
+            "Overlap with the list served.",
+            ["profile", "shadow"],
+            registry=registry,
+        )
+        reloads = counter("rerank_reloads", "Reloads, by how they ended.", ["result"])
+        self._stale = prometheus.Gauge(
+            "rerank_config_stale",
+            "1 while a change to the files is not in force.",
+            registry=registry,
+        )
+        responses = counter("rerank_http_responses", "Answers of /rerank.", ["status"])
         # Finding a series by its labels costs more than updating it, so each is found once.
         self._records, self._errors = cache(records.labels), cache(errors.labels)
         self._warnings, self._duration = cache(warnings.labels), cache(duration.labels)
         self._kept, self._diversity = cache(kept.labels), cache(diversity.labels)
         self._rules = cache(rules.labels)
-        # These start at zero, or Prometheus would miss their first increase.
-        for labels in ("rejected", ""), ("skipped", ""), *(("ok", name) for name in profiles):
-            self._records(*labels)
+        self._variant_lists, self._variant = cache(lists.labels), cache(variant.labels)
+        self._shadows, self._overlap = cache(shadows.labels), cache(overlap.labels)
+        self._reloads, self._responses = reloads.labels, cache(responses.labels)
+        # Series start at zero, or Prometheus would miss their first increase.
+        for outcome in "rejected", "skipped":
+            self._records(outcome, "")
         for code in _ERROR_CODES:
             self._errors(code)
-        for profile, names in profiles.items():
-            for name in names:
-                self._rules(profile, name)
+        for result in get_args(Result):
+            self._reloads(result)
+        self._learn_names(settings)
+
+    def _learn_names(self, settings: Settings) -> None:
+        """Old names stay known, as lists that were made under them may still be on their way."""
+        for name, profile in (settings.profiles | settings.variant_profiles()).items():
+            self._records("ok", name)
+            self._own_rules[name] = {*self._own_rules.get(name, ()), *profile.rule_names()}
+            for rule in profile.rule_names():
+                self._rules(name, rule)
+        for name, experiment in settings.experiments.items():
+            for variant in experiment.variants:
+                self._variant_lists(name, variant)
+
+    def follow(self, reloader: Reloader) -> None:
+        """Reports on its reloads and its catalog. It must have started."""
+        self._reloader = reloader
+        reloader.before_switch, reloader.on_result = self._learn_names, self._reloaded
+
+    def _reloaded(self, result: Result) -> None:
+        self._reloads(result).inc()
+        self._stale.set(result != "ok")
+
+    def expect_responses(self) -> None:
+        for status in _STATUSES:
+            self._responses(status)
+
+    def responded(self, status: int) -> None:
+        self._responses(int(status)).inc()
 
     def delivered(self, events: list[dict[str, Any]], seconds: float) -> None:
         if self._enabled and events:
             self._delivery.observe(seconds)
             for event in events:
-                self._count(event)
+                self.count(event)
 
-    def _count(self, event: dict[str, Any]) -> None:
+    def count(self, event: dict[str, Any]) -> None:
         outcome, profile = event["outcome"], event.get("profile") or ""
         self._records(outcome, profile).inc()
-        if event["age_ms"] is not None:
+        if event.get("age_ms") is not None:
             self._age.observe(event["age_ms"] / 1e3)
         if outcome == "rejected":
             self._errors(event["error"]["code"]).inc()
@@ -104,6 +145,16 @@ class Metrics:
             for measure, value in (event.get(stage) or {}).items():
                 if value is not None:
                     self._diversity(profile, stage, measure).observe(value)
+        if (experiment := event.get("experiment")) is not None:
+            self._variant_lists(experiment, profile).inc()
+            measures = {"relevance_kept": kept, "seconds": event["rerank_us"] / 1e6}
+            for measure, value in (measures | (event.get("after") or {})).items():
+                if value is not None:
+                    self._variant(experiment, profile, measure).observe(value)
+        if shadow := event.get("shadow"):
+            self._shadows(profile, shadow["profile"], "failed" if "error" in shadow else "ok").inc()
+            if shadow.get("overlap") is not None:
+                self._overlap(profile, shadow["profile"]).observe(shadow["overlap"])
 
     def exposition(self, ready: bool) -> bytes:
         """The text of /metrics."""
@@ -118,9 +169,11 @@ class Metrics:
         for (topic, partition), offsets in self.lag.items():
             lag.add_metric((topic, str(partition)), offsets)
         yield lag
-        if catalog := self.catalog():
+        if self._reloader is None:
+            return
+        if catalog := self._reloader.handler.catalog:
             yield GaugeMetricFamily("rerank_catalog_items", "Items held.", catalog.size)
             yield CounterMetricFamily("rerank_unknown_items", "Ids not held.", self._unknown_ids)
-        if follower := self.follower:
+        if follower := self._reloader.loaded.follower:
             yield CounterMetricFamily("rerank_catalog_skipped", "Bad records.", follower.skipped)
             yield GaugeMetricFamily("rerank_catalog_age_seconds", "Staleness.", follower.age_s)

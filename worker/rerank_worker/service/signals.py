@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C."""
+"""SIGTERM, Ctrl-C and SIGHUP."""
 
 import os
 import signal
@@ -8,6 +8,11 @@ from collections.abc import Callable
 def on_stop_signals(action: Callable[[], None]) -> None:
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: action())
+
+
+def on_hangup(action: Callable[[], None]) -> None:
+    if hasattr(signal, "SIGHUP"):  # Windows has none
+        signal.signal(signal.SIGHUP, lambda *_: action())
 
 
 def exit_on_stop_signals() -> None:

@@ -26,7 +26,8 @@ class Follower:
     """
 
     def __init__(self, handler: Handler, catalog: Catalog, log: Any) -> None:
-        self._handler, self._log = handler, log
+        self.handler = handler  # a reload puts the next one here
+        self._settings, self._log = handler.settings, log
         self._serving = self._reading = Replica(handler.settings, catalog, log)
         self._on_failure: Callable[[], None] = lambda: None
         self._attempts = self._skipped_before = 0
@@ -87,8 +88,8 @@ class Follower:
             run_clients(following, client_logs=None)
         except Diverged as error:
             self._log.warning("loading the catalog again", reason=str(error))
-            settings, self._skipped_before = self._handler.settings, self.skipped
-            self._reading = Replica(settings, Catalog(settings), self._log)
+            self._skipped_before = self.skipped
+            self._reading = Replica(self._settings, Catalog(self._settings), self._log)
         except StreamError as error:
             self._attempts += not isinstance(error, Interruption)
             if not self._serving.has_begun or self._attempts == MAX_ATTEMPTS:
@@ -97,7 +98,7 @@ class Follower:
             self._stopping.wait(PAUSE_S)
 
     def _caught_up(self) -> None:
-        self._serving, self._handler.catalog = self._reading, self._reading.catalog
+        self._serving, self.handler.catalog = self._reading, self._reading.catalog
         self._attempts = 0
         self._loaded.set()
 

@@ -1,9 +1,7 @@
 """Which topics hear about a record: one list or dead letter, perhaps a reply, one metric event."""
 
-import traceback
-from typing import Any
-
-import structlog
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from rerank_worker.config.kafka import Topics
 from rerank_worker.kafka.client.destination import Destination
@@ -12,15 +10,19 @@ from rerank_worker.kafka.client.outbox import Outbox
 from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.worker.dead_letters import MAX_MESSAGE_CHARS, dead_letter
 from rerank_worker.kafka.worker.destinations import Destinations, ReplyAddress
+from rerank_worker.observability.logs import log_faults
 from rerank_worker.service.outcome import Outcome, rejected
 from rerank_worker.service.output import Output
 
-log = structlog.get_logger()
+if TYPE_CHECKING:
+    from rerank_worker.observability.spans import Tracer
 
 
 class Router:
-    def __init__(self, topics: Topics, destinations: Destinations, output: Output) -> None:
-        self._output = output
+    def __init__(
+        self, topics: Topics, destinations: Destinations, output: Output, tracer: "Tracer | None"
+    ) -> None:
+        self._output, self._tracer = output, tracer
         self._topics = topics
         self._known = destinations.known
 
@@ -34,6 +36,11 @@ class Router:
     ) -> dict[str, Any]:
         """Put everything that `record` leads to in the outbox, and give its metric event."""
         source = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+        span = None
+        if self._tracer:
+            spent_us = outcome.metric.get("rerank_us", 0)
+            span = self._tracer.record_span(record.headers, source, spent_us)
+            record = replace(record, headers=span.headers)
         if outcome.result is not None and (problem := self._list(record, outcome, reply, outbox)):
             outcome = rejected(*problem, outcome.metric["request_id"])
         if outcome.result is None and isinstance(reply, tuple) and reply[0].accepts(record.key):
@@ -41,9 +48,12 @@ class Router:
         metric = outcome.metric
         if metric["outcome"] == "rejected":
             self._dead_letter(record, metric["error"], outbox)
-            _log_rejection(outcome, source)
+        log_faults(outcome, **source)
         metric["age_ms"] = age_ms
         metric["source"] = source
+        if span:
+            metric["trace_id"] = span.trace_id
+            span.end(metric)
         if self._topics.metrics:
             self._metric_event(record, metric, outbox)
         return metric
@@ -91,13 +101,3 @@ class Router:
 
 def _too_small(destination: Destination) -> StreamError:
     return StreamError(f"max.message.bytes of {destination.topic.name} is too small to be of use")
-
-
-def _log_rejection(outcome: Outcome, source: dict[str, Any]) -> None:
-    code, message = outcome.metric["error"]["code"], outcome.metric["error"]["message"]
-    if outcome.cause is None:
-        log.warning("record rejected", code=code, reason=message[:MAX_MESSAGE_CHARS], **source)
-    else:
-        # An exception's own message may quote the event.
-        frames = "".join(traceback.format_tb(outcome.cause.__traceback__))
-        log.error("record hit a bug", error=type(outcome.cause).__name__, frames=frames, **source)

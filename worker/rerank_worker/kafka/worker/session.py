@@ -4,7 +4,7 @@ import asyncio
 import time
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import structlog
 from aiokafka import ConsumerRebalanceListener, TopicPartition
@@ -21,7 +21,10 @@ from rerank_worker.kafka.worker.serving import TURN_S, Server
 from rerank_worker.kafka.worker.watchdog import Watchdog
 from rerank_worker.observability.health import Health
 from rerank_worker.observability.metrics import Metrics
-from rerank_worker.service.handler import Handler
+from rerank_worker.service.reloading import Reloader
+
+if TYPE_CHECKING:
+    from rerank_worker.observability.spans import Tracer
 
 _PAUSE_S = 0.002
 DRAIN_TIMEOUT_S = 20
@@ -34,12 +37,13 @@ log = structlog.get_logger()
 class Worker:
     """What lasts from one session to the next."""
 
-    settings: Settings
-    handler: Handler
+    settings: Settings  # as they were at the start
+    reloader: Reloader
     destinations: Destinations
     metrics: Metrics
     health: Health
     thread: Executor  # for slow records, one at a time
+    tracer: "Tracer | None"
     window: SendWindow = field(default_factory=SendWindow)
 
 
@@ -50,8 +54,8 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         topics, destinations = worker.settings.topics, worker.destinations
         inputs = [destinations.known[name].topic for name in topics.inputs]
         self._reader = Reader(worker.settings, inputs)
-        self._server = Server(worker.handler, worker.thread, on_delay=self._flush_all)
-        self._router = Router(topics, destinations, worker.handler.output)
+        self._server = Server(worker.reloader, worker.thread, on_delay=self._flush_all)
+        self._router = Router(topics, destinations, worker.reloader.handler.output, worker.tracer)
         self._watchdog = Watchdog(cluster, topics, destinations, self._reader, worker.health)
         self._tasks = asyncio.TaskGroup()
         self._deliveries: dict[TopicPartition, Delivery] = {}

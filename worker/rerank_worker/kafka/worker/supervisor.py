@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import structlog
 
-from rerank_worker.catalog.loading import load_file
-from rerank_worker.config import Settings
 from rerank_worker.kafka.client.cluster import connect
 from rerank_worker.kafka.client.errors import Interruption, Replaced, StreamError
 from rerank_worker.kafka.client.loop import run_clients
@@ -17,13 +15,14 @@ from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Refused
 from rerank_worker.kafka.client.topics import dead_letter_shortfall, inspect_topics
 from rerank_worker.kafka.worker.catalog_follower import follow_catalog
 from rerank_worker.kafka.worker.destinations import Destinations
-from rerank_worker.kafka.worker.process import raise_open_file_limit, tune_memory
 from rerank_worker.kafka.worker.reader import rebalance_timeout_ms
 from rerank_worker.kafka.worker.session import Session, Worker
+from rerank_worker.kafka.worker.start import commit_starting_offsets
 from rerank_worker.observability.health import Health, serving_http
 from rerank_worker.observability.metrics import Metrics
-from rerank_worker.ranking.native.cache import CACHE_FOLDER, first_use
-from rerank_worker.service.handler import Handler
+from rerank_worker.observability.traces import tracing
+from rerank_worker.service.process import raise_open_file_limit, tune_memory
+from rerank_worker.service.reloading import Reloader
 from rerank_worker.service.signals import on_stop_signals
 
 # An error that is not known to pass is tried this often, in quick succession, before giving up.
@@ -35,41 +34,35 @@ _SETTLED_S = 10
 log = structlog.get_logger()
 
 
-def run_worker(settings: Settings) -> None:
+def run_worker(reloader: Reloader) -> None:
     """Serve until SIGTERM or SIGINT, then drain and commit."""
+    settings = reloader.first_settings
     health = Health(patience_s=rebalance_timeout_ms(settings.kafka) / 1000 + DELIVERY_TIMEOUT_S)
-    rule_names = {name: set(profile.rule_names()) for name, profile in settings.profiles.items()}
-    metrics = Metrics(rule_names, enabled=settings.http.port is not None)
-    with serving_http(settings.http, health, metrics) as port:
+    metrics = Metrics(settings, enabled=settings.http.port is not None)
+
+    def stop() -> None:
+        health.stopping = True
+
+    with serving_http(settings.http, health, metrics) as port, tracing() as tracer:
         found = run_clients(inspect_topics(settings.kafka, settings.topics))
-        handler = Handler(settings)
         log.info("starting", guarantee=settings.kafka.guarantee, http_port=port)
         if shortfall := dead_letter_shortfall(found, settings.topics):
             log.warning("dead-letter topic is too small", advice=shortfall)
-        if first_use():
-            log.info("compiling kernels", cache=str(CACHE_FOLDER), moved_by="NUMBA_CACHE_DIR")
-        handler.warm_up()
-        follower = None
-        if catalog := handler.catalog:
-            load_file(catalog, settings, log)
-            if settings.catalog.topic:
-                follower = metrics.follower = follow_catalog(handler, log)
-            metrics.catalog = lambda: handler.catalog
-            log.info("catalog loaded", items=catalog.size)
-        if follower:
-            follower.on_failure(lambda: setattr(health, "stopping", True))
+        inputs = [found[name] for name in settings.topics.inputs]
+        run_clients(commit_starting_offsets(settings.kafka, inputs))
+        reloader.start(follow_catalog, on_failure=stop)
+        metrics.follow(reloader)
         tune_memory()
         raise_open_file_limit()
-        on_stop_signals(lambda: setattr(health, "stopping", True))
+        reloader.watch()
+        on_stop_signals(stop)
         destinations = Destinations(settings.topics, reserved=settings.catalog.topic)
         thread = ThreadPoolExecutor(1, "rerank-slow")
-        _run_sessions(Worker(settings, handler, destinations, metrics, health, thread))
-    if follower:
-        follower.stop()
-        follower.check()
+        _run_sessions(Worker(settings, reloader, destinations, metrics, health, thread, tracer))
+    is_idle = reloader.stop()
     log.info("stopped")
-    if not wait([thread.submit(int)], timeout=0.1).done:
-        os._exit(0)  # Python would wait for a record whose outcome is no longer wanted
+    if not (is_idle and wait([thread.submit(int)], timeout=0.1).done):
+        os._exit(0)  # Python would wait for a record or a reload that is no longer wanted
 
 
 def _run_sessions(worker: Worker) -> None:

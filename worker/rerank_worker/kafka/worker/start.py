@@ -1,0 +1,45 @@
+"""Where a new group starts to read."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime
+
+import structlog
+from aiokafka import TopicPartition, errors
+
+from rerank_worker.config.kafka import Kafka
+from rerank_worker.kafka.client.cluster import Topic
+from rerank_worker.kafka.client.consumer import new_consumer
+from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S
+
+log = structlog.get_logger()
+
+
+async def commit_starting_offsets(kafka: Kafka, inputs: list[Topic]) -> None:
+    """Commits the offsets of `kafka.start_from`, unless the group has any.
+
+    A consumer's own `auto_offset_reset` would also skip records on partitions that are added
+    later, after a crash before the first commit, and after unread records have expired.
+    """
+    if kafka.start_from == "earliest":
+        return
+    partitions = [TopicPartition(each.name, n) for each in inputs for n in range(each.partitions)]
+    async with (
+        asyncio.timeout(DELIVERY_TIMEOUT_S),
+        new_consumer(kafka, inputs, group_id=kafka.group_id) as consumer,
+    ):
+        consumer.assign(partitions)
+        consumer.pause(*partitions)
+        # The ends come first, so that a record that arrives meanwhile is not passed over.
+        offsets = await consumer.end_offsets(partitions)
+        if isinstance(kafka.start_from, datetime):
+            times = dict.fromkeys(partitions, int(kafka.start_from.timestamp() * 1000))
+            found = await consumer.offsets_for_times(times)
+            offsets |= {partition: first.offset for partition, first in found.items() if first}
+        committed = await asyncio.gather(*map(consumer.committed, partitions))
+        if any(offset is not None for offset in committed):
+            return
+        # Kafka refuses once the group has a member, who has been through this already.
+        with suppress(errors.CommitFailedError):
+            await consumer.commit(consumer.to_commit(offsets))
+            log.info("new group", start_from=str(kafka.start_from))

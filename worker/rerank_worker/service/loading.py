@@ -1,0 +1,73 @@
+"""Making a handler ready to serve, with all that can be kept of the one before it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import structlog
+
+from rerank_worker.catalog.loading import load_file
+from rerank_worker.config import Settings
+from rerank_worker.errors import ConfigError
+from rerank_worker.service.changes import catalog_serves
+from rerank_worker.service.handler import Handler
+from rerank_worker.service.watching import Stamp, stamp_of
+
+log = structlog.get_logger()
+
+
+class Follower(Protocol):
+    """Keeps the catalog of its `handler` in step with a topic, and may give it a new one."""
+
+    handler: Handler
+
+    @property
+    def skipped(self) -> int: ...
+
+    @property
+    def age_s(self) -> float: ...
+
+    def on_failure(self, action: Callable[[], None]) -> None: ...
+
+    def check(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+Follow = Callable[[Handler, Any], Follower]
+
+
+class Loaded(NamedTuple):
+    """A handler, and where its catalog came from."""
+
+    handler: Handler
+    catalog_settings: Settings  # those that the catalog was read for
+    catalog_stamp: Stamp
+    follower: Follower | None = None
+
+
+def load(settings: Settings, follow: Follow, old: Loaded | None = None) -> Loaded:
+    """A warm handler with a whole catalog. `old` may serve meanwhile, and after a failure."""
+    handler, stamp = Handler(settings), stamp_of(settings.catalog.path)
+    if old:  # with the schemas that they have fetched and registered
+        was = old.handler
+        handler.registry, handler.format, handler.output = was.registry, was.format, was.output
+    handler.warm_up()
+    if handler.catalog is None:
+        return Loaded(handler, settings, stamp)
+    held = old.handler.catalog if old else None
+    # A snapshot is quick to map again, and only that checks it against the new profiles.
+    is_same_file = old and stamp == old.catalog_stamp and not settings.catalog.is_snapshot
+    if old and held and is_same_file and catalog_serves(held, old.catalog_settings, settings):
+        handler.catalog = held
+        if old.follower:
+            old.follower.handler = handler
+        return old._replace(handler=handler)
+
+    load_file(handler.catalog, settings, log)
+    follower = follow(handler, log) if settings.catalog.topic else None
+    if old and stamp != stamp_of(settings.catalog.path):
+        raise ConfigError(f"{settings.catalog.path} changed while it was being read")
+    if held and held.size and not (follower or handler.catalog.size):
+        raise ConfigError(f"{settings.catalog.path} has no items")
+    log.info("catalog loaded", items=handler.catalog.size)
+    return Loaded(handler, settings, stamp, follower)
