@@ -1,6 +1,7 @@
 """Compiles every kernel that any settings can reach, so that the image never has to."""
 
 from rerank_worker.config import Settings
+from rerank_worker.formats import walkers
 from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.service.handler import Handler
 
@@ -24,5 +25,7 @@ PROFILES = {"every_feature": EVERY_FEATURE} | {
 }
 
 if __name__ == "__main__":
+    walkers.warm_up_avro()
+    walkers.warm_up_protobuf()
     for catalog in {}, {"topic": "never-read"}, {"path": "never-read.catalog"}:
         Handler(Settings.model_validate({"profiles": PROFILES, "catalog": catalog})).warm_up()

@@ -74,3 +74,12 @@ def test_a_new_option_does_not_change_the_version():
     written = {"strategy": "dpp", "diversity": 0.5, "rules": [exclude(id=1)]}
     assert Later(**written).version() == Profile(**written, k=10, ridge=0.01).version()
     assert Later(**written, new_option=4).version() != Profile(**written).version()
+
+
+def test_weighted_categories_are_compared_by_cosine():
+    """(3, 4) and (4, 3) have the same tags, but a cosine of 24/25. A plain list weighs each 1."""
+    rock, pop = {"rock": 4, "pop": 3}, {"rock": 3, "pop": 4}
+    for other, cosine in (pop, 24 / 25), (["rock"], 4 / 5), (["pop", "rock"], 7 / 5 / 2**0.5):
+        metric = serve(ranked({"categories": rock}, {"categories": other})).metric
+        assert metric["after"]["max_similarity"] == pytest.approx(cosine)
+        assert metric["after"]["coverage"] == 2

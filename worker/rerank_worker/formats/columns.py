@@ -5,7 +5,6 @@ An attribute is checked only here, once something has named it. Until then it ma
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import repeat
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from rerank_schemas.candidates import OWN_KEYS
 from rerank_schemas.conditions import Kind
 from rerank_schemas.values import Attribute, Each, Finite, Number, read_date, read_number
 from rerank_worker.errors import FieldError, Location, describe
+from rerank_worker.formats import paths
 from rerank_worker.ranking.native.jit import Array
 
 Columns = Mapping[str, Any]
@@ -53,10 +53,11 @@ class Field:
                 raise FieldError(
                     self._location(place, row), describe(error, lambda _: ())
                 ) from None
-            if "" in checked:
+            has_gaps = not all(checked)  # or zeros, but this is the quickest test
+            if has_gaps and "" in checked:
                 checked = [None if cell == "" else cell for cell in checked]
             merged = checked if merged is None else first_given(merged, checked)
-            if None not in merged:
+            if not has_gaps or None not in merged:
                 break
         return merged
 
@@ -99,10 +100,7 @@ def keyed(columns: Columns, holder: str, key: str) -> Any:
     held = columns.get(holder)
     if not isinstance(held, list):
         return held.get(key) if isinstance(held, dict) else None
-    try:
-        return list(map(dict.get, held, repeat(key)))
-    except TypeError:
-        return [row.get(key) if isinstance(row, dict) else None for row in held]
+    return paths.values(held, key)
 
 
 def field_of(columns: Columns, owner: str, name: str) -> Field:

@@ -41,7 +41,7 @@ def columns(
     if keys is None:
         keys = rows if isinstance(rows, dict) else keys_in(rows)
     # Looking up the rows' own string for a key, and not an equal one, spares a comparison a row.
-    found = {key: _values(rows, key) for key in keys if key in paths}
+    found = {key: values(rows, key) for key in keys if key in paths}
     deeper: dict[str, dict[str, str]] = {}  # under each key, the rest of each path through it
     for path in paths:
         if "." in path and (splits := [split for split in _splits(path) if split[0] in keys]):
@@ -51,7 +51,7 @@ def columns(
             elif rest is not None:
                 deeper.setdefault(key, {})[rest] = path
     for key in filter(deeper.__contains__, keys) if deeper else ():
-        if isinstance(inner := _values(rows, key), list | dict):
+        if isinstance(inner := values(rows, key), list | dict):
             rests = deeper[key]
             found |= {rests[rest]: cells for rest, cells in columns(inner, rests).items()}
     return found
@@ -71,7 +71,8 @@ def keys_in(rows: list[Any]) -> set[Any]:
         return set().union(*(row for row in rows if isinstance(row, dict)))
 
 
-def _values(rows: list[Any] | dict[str, Any], key: str) -> Any:
+def values(rows: list[Any] | dict[str, Any], key: str) -> Any:
+    """The column of one key, which is not read as a path."""
     if isinstance(rows, dict):
         return rows[key]
     try:

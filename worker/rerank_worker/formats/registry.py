@@ -13,6 +13,7 @@ from uuid import UUID
 import orjson
 
 from rerank_worker.config.formats import Registry
+from rerank_worker.config.tls import verifying_context
 from rerank_worker.errors import ConfigError, Unavailable
 from rerank_worker.formats.framing import SchemaId
 
@@ -147,9 +148,7 @@ def _read_password(path: Path, failure: type[Exception]) -> str:
 
 def _tls(settings: Registry) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=settings.ssl_ca_file)
-        # Python 3.13 alone refuses an authority made by a plain `openssl req -x509`.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context = verifying_context(settings.ssl_ca_file)
         if settings.ssl_cert_file:
             context.load_cert_chain(settings.ssl_cert_file, settings.ssl_key_file, password="")
     except OSError as error:

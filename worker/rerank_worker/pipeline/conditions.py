@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -77,9 +77,9 @@ def _having(field: str, values: list[Any], reads: Reads) -> Test:
         spelt = [each for each in map(str, values) if _WHOLE_FLOAT.fullmatch(each)]
         values = values + spelt + [each[:-2] for each in spelt]
         text = orjson.dumps(values)
-    if field == "id":  # ids are compared exactly, and a long list of them need not be interned
-        ids = set(map(str, values))
-        return lambda items: items.having_ids(ids)
+    if field == "id":  # ids have codes of their own, as they are never normalised
+        reads.wanted_ids.append(values)
+        return partial(Items.having_id, wanted=len(reads.wanted_ids) - 1)
     reads.add_set(field)
     reads.wanted.append(orjson.Fragment(text))
     number = len(reads.wanted) - 1

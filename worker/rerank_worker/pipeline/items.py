@@ -1,8 +1,6 @@
 """The items of one event as arrays: a row for each candidate, then for the recent history."""
 
-from collections.abc import Set
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,14 +29,15 @@ class Reads:
     numbers: dict[tuple[str, Kind], None] = field(default_factory=dict)  # as an ordered set
     has_rules: bool = False
     wanted: list[Any] = field(default_factory=list)  # the lists of values that rules look for
+    wanted_ids: list[list[Any]] = field(default_factory=list)
 
     def add_set(self, name: str) -> None:
         if name not in self.sets:
             self.sets.append(name)
 
     def copy(self) -> "Reads":
-        sets, numbers, wanted = [*self.sets], {**self.numbers}, [*self.wanted]
-        return Reads(sets, self.vectors, self.lookback, numbers, self.has_rules, wanted)
+        sets, numbers, wanted = [*self.sets], {**self.numbers}, ([*self.wanted], [*self.wanted_ids])
+        return Reads(sets, self.vectors, self.lookback, numbers, self.has_rules, *wanted)
 
 
 class Items:
@@ -52,8 +51,9 @@ class Items:
         self.count, self.shown = len(ids), len(shown)
         self.rows = self.count + min(self.shown, reads.lookback)
         self._recent = slice(self.count + self.shown - self.rows, None)
-        id_text = scanner.write_ids((ids, shown))
-        self.ids = identify(id_text)
+        id_text = scanner.write_ids((ids, shown, *reads.wanted_ids))
+        self._id_codes = identify(id_text)
+        self.ids = self._id_codes[: self.count + self.shown]
 
         cells = {name: self._cells(name) for name in reads.sets}
         self.numbers = {key: self._numbers(*key) for key in reads.numbers}
@@ -64,7 +64,7 @@ class Items:
             matrix = given.matrix if given else None
             self.sets = bitsets_of(self._set_text(cells)) if self._has_sets() else NO_SETS
         else:
-            if self._recent.start:
+            if self._recent.start or reads.wanted_ids:
                 id_text = scanner.write_ids((ids, shown[self._recent]))
             with catalog.lookup(id_text) as lookup:
                 matrix = self._fill_from(lookup, cells, given)
@@ -83,8 +83,15 @@ class Items:
     def having_any(self, name: str) -> Array:
         return self.spans(name)[:, SIZE] > 0
 
-    def having_ids(self, ids: Set[str]) -> Array:
-        return np.frombuffer(bytes(map(ids.__contains__, self._id_names)), np.bool_)
+    def having_id(self, wanted: int) -> Array:
+        """The rows that have one of the ids in `reads.wanted_ids[wanted]`."""
+        codes, lists = self._id_codes, self._reads.wanted_ids
+        first, is_wanted = len(self.ids) + sum(map(len, lists[:wanted])), np.zeros(len(codes), bool)
+        is_wanted.put(codes[first : first + len(lists[wanted])], True)
+        found: Array = is_wanted.take(self.ids)
+        if self._recent.start:
+            return np.append(found[: self.count], found[self.count :][self._recent])
+        return found
 
     def lacking(self, name: str) -> Array:
         """The rows for which the event gives no value. An empty list counts as one."""
@@ -96,7 +103,7 @@ class Items:
     def any_candidate_has(self, name: str) -> bool:
         if name in self._reads.sets:
             return bool(self.sets.width and np.count_nonzero(self.spans(name)[: self.count, SIZE]))
-        return not self.lacking(name)[: self.count].all()
+        return name == "id" or np.count_nonzero(self.lacking(name)[: self.count]) < self.count
 
     def field(self, name: str, rows: list[int]) -> list[Any] | None:
         """The text or payload of some candidates; None if none could have any."""
@@ -129,10 +136,6 @@ class Items:
         if self.event.history:
             texts = texts + (self.event.history.get("text") or [None] * self.shown)[self._recent]
         return (self.lookup and self.lookup.fill("text", range(self.rows), texts)) or texts
-
-    @cached_property
-    def _id_names(self) -> list[str]:
-        return list(map(str, self._cells("id")))
 
     def _cells(self, name: str) -> list[Any]:
         cells = columns.set_field(self.event.candidates, "candidates", name)

@@ -16,7 +16,7 @@ from urllib.parse import quote_plus, urlencode
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from rerank_worker.kafka.client.credentials import verifying_context
+from rerank_worker.config.tls import verifying_context
 
 _TIMEOUT_S = 5
 _MAX_RESPONSE_BYTES = 2**20
