@@ -103,7 +103,7 @@ class Items:
     def any_candidate_has(self, name: str) -> bool:
         if name in self._reads.sets:
             return bool(self.sets.width and np.count_nonzero(self.spans(name)[: self.count, SIZE]))
-        return name == "id" or np.count_nonzero(self.lacking(name)[: self.count]) < self.count
+        return name == "id" or int(np.count_nonzero(self.lacking(name)[: self.count])) < self.count
 
     def field(self, name: str, rows: list[int]) -> list[Any] | None:
         """The text or payload of some candidates; None if none could have any."""
