@@ -267,3 +267,4 @@ def test_the_command_builds_what_one_configuration_serves(write, tmp_path):
     assert ids(json.loads(run("file events.jsonl").stdout)) == [2]
     refused = run("catalog build books.txt --out books.txt")
     assert (refused.returncode, refused.stderr) == (2, "error: --out must end in .catalog\n")
+    assert "there is no folder" in run("catalog build books.txt --out a/b.catalog").stderr

@@ -26,6 +26,8 @@ def build(
     settings = settings_from(config, None)
     if out.suffix != SNAPSHOT_SUFFIX:
         raise ConfigError(f"--out must end in {SNAPSHOT_SUFFIX}")
+    if not out.parent.is_dir():  # known now, and not after minutes of reading
+        raise ConfigError(f"cannot write {out}: there is no folder {out.parent}")
     if path.suffix == SNAPSHOT_SUFFIX:
         raise ConfigError(f"{path} is a snapshot; build from the file of items")
 
