@@ -80,11 +80,17 @@ def tags(count, random):
     return list({f"tag{int(3000 ** random.random())}" for _ in range(count)})
 
 
+def weighted(names, random):
+    """The remedy that the warning gives: a few tags count for much more than the rest."""
+    return dict.fromkeys(names, 1) | dict.fromkeys(random.sample("abcdefghij", 2), 50)
+
+
 @pytest.mark.parametrize(
     ("features", "warning"),
     [
         (lambda random: {"categories": tags(100, random)}, "equally unlike"),
         (lambda random: {"embedding": [random.gauss(3, 1) for _ in range(64)]}, "equally alike"),
+        (lambda random: {"categories": weighted(tags(100, random), random)}, None),
         (lambda random: {"categories": random.sample("abcdefghijklmnopqrst", 3)}, None),
         (lambda random: {"embedding": [random.gauss(0, 1) for _ in range(32)]}, None),
     ],

@@ -292,9 +292,15 @@ def test_categories_are_named_by_the_event_or_else_by_the_catalog(tmp_path):
     odd = ['a "b" \\', "日本\n", 12]
     write_lines(tmp_path / "catalog.jsonl", [{"id": 1, "categories": odd}, {"id": 2}])
     candidates = [{"id": 1}, {"id": 2, "categories": "own"}, {"id": 3}]
+    candidates.append({"id": 4, "categories": {"rock": 50, "pop": 3}})
     events = [{"request_id": 1, "candidates": candidates}]
     tune(tmp_path, events, "--strategies", "two_phase", config='catalog.path = "catalog.jsonl"')
     report = (tmp_path / "out" / "report.html").read_text("utf-8")
     data = report.partition('type="application/json">')[2].partition("</script>")[0]
     items = json.loads(data)["events"][0]["items"].values()
-    assert [item["categories"] for item in items] == [list(map(str, odd)), ["own"], []]
+    assert [item["categories"] for item in items] == [
+        list(map(str, odd)),
+        ["own"],
+        [],
+        ["rock", "pop"],
+    ]
