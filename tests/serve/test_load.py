@@ -117,6 +117,8 @@ def test_sigterm_finishes_the_requests_in_progress(tmp_path, held):
     with Server(tmp_path, program=patched(DELAYED)) as server:
         arriving = held(server.connect(REQUEST[:-5]))
         slow = held(server.connect(request(context=str(tmp_path / "go"))))
+        large = held(server.connect(request(context=["x" * 10_000_000])))
+        answered([large], 1)
         held(server.connect())  # idle, and no reason to wait
         assert server.picks() == ["A", "D"]
         server.process.send_signal(signal.SIGTERM)
@@ -132,4 +134,5 @@ def test_sigterm_finishes_the_requests_in_progress(tmp_path, held):
         (tmp_path / "go").touch()
         for answer in map(answer_on, (arriving, slow)):
             assert (answer.status, answer.headers["Connection"]) == (200, "close")
+        assert len(answer_on(large).json["context"][0]) == 10_000_000
         assert server.process.wait(60) == 0

@@ -3,14 +3,16 @@
 import signal
 import time
 import weakref
+from unittest.mock import Mock
 
 import pytest
 
+from rerank_worker.catalog.loading import build_snapshot
 from rerank_worker.config import load_settings
 from rerank_worker.service.loading import load
 from rerank_worker.service.watching import SETTLE_S
 from rerank_worker.testing.process import wait_for
-from tests.integration.support import http_get, patched
+from tests.integration.support import frozen, http_get, patched
 from tests.serve.support import Server, ban, replace
 
 CATALOG = '[catalog]\npath = "items.csv"\n'
@@ -20,6 +22,7 @@ ITEMS = 'id,brand,author,price\nA,acme,"Ann, Bo",7.0\nC,cord,Cy,8\nD,dune,Di,9\n
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("reload")) as server:
+        assert server.reload() == "ok"  # a file may be empty if it always was
         yield server
 
 
@@ -77,6 +80,40 @@ def test_a_file_is_not_read_while_its_writer_pauses(server, items):
         assert server.picks() == ["A", "C"]
         print("C,cord\nD,dune", file=file)
     wait_for(lambda: server.picks() == ["C"], "the whole file")
+
+
+def test_a_catalog_that_is_unfinished_or_bad_holds_up_no_ban(server, items):
+    with items.open("w") as file:
+        print('id,brand\nA,"unclosed', file=file, flush=True)
+        replace(server.config, CATALOG + ban(id="A"))
+        wait_for(lambda: server.picks() == ["C", "D"], "the first ban")
+    assert server.reload() == "failed"
+    assert server.reload(CATALOG + ban(id="D")) == "failed"
+    assert (server.picks(), server.sample("rerank_config_stale")) == (["A", "C"], 1)
+
+
+def test_files_that_change_together_are_taken_or_refused_together(server, items):
+    with frozen(server):
+        replace(server.config, CATALOG + ban(id="A"))
+        replace(items, 'id,brand\nA,"unclosed')
+    wait_for(lambda: server.sample("rerank_config_stale"), "the refusal")
+    assert server.picks() == ["A", "D"]
+
+
+def test_a_snapshot_is_mapped_again_when_it_is_replaced(server, items):
+    def build(text):
+        items.write_text(text)
+        build_snapshot(items, items.with_suffix(".catalog"), load_settings(staged), Mock())
+
+    staged = items.with_name("staged.toml")
+    staged.write_text('[catalog]\npath = "items.catalog"\n' + ban(brand="acme"))
+    build(ITEMS)
+    assert server.reload(staged.read_text()) == "ok"
+    assert server.picks() == ["C", "D"]
+    build("id,brand,author\nA,a,Al\nC,c,Cy\nD,acme,Di\n")
+    wait_for(lambda: server.picks() == ["A", "C"], "the new snapshot")
+    assert server.reload(staged.read_text().replace("brand", "author")) == "failed"
+    assert "built without attributes.author" in server.logged("reload failed")[-1]["reason"]
 
 
 def test_a_change_that_needs_a_restart_is_named(server):

@@ -1,16 +1,21 @@
 """POST /rerank: answers, refusals and who may call."""
 
+import io
 import json
+import socket
 import subprocess
 import sys
 from itertools import islice
 
+import fastavro
 import pytest
 
+from rerank_worker.config.http import Http
 from rerank_worker.demo.samples import sample_events
+from rerank_worker.http.access import Access
 from rerank_worker.testing.pipeline import PROGRAM
 from rerank_worker.testing.process import wait_for
-from tests.integration.support import event, http_get, patched, the_one_message
+from tests.integration.support import event, http_get, item_ids, patched, the_one_message
 from tests.serve.support import Server, answer_on, environment, head, replace
 
 CONFIG = """
@@ -19,6 +24,8 @@ max_event_bytes = 2000000
 [profiles.default]
 [profiles.plain]
 diversity = 0
+[profiles.shadowed]
+shadow = "plain"
 [experiments.trial]
 variants = {default = 1, plain = 1}
 """
@@ -85,6 +92,13 @@ def test_prometheus_compares_variants(server):
         assert coverage == categories * lists
 
 
+def test_prometheus_has_the_overlap_of_a_shadow(server):
+    assert server.picks(profile="shadowed") == ["A", "D"]  # and the shadow's are A and C
+    labels = {"profile": "shadowed", "shadow": "plain"}
+    assert server.sample("rerank_shadows_total", outcome="ok", **labels) == 1
+    assert server.sample("rerank_shadow_overlap_sum", **labels) == 0.5
+
+
 def test_schemathesis_finds_no_fault(server, tmp_path):
     # The schema cannot say which profiles exist, and numbers may also be sent as text.
     unfit = "--exclude-checks=positive_data_acceptance,negative_data_rejection"
@@ -101,7 +115,7 @@ def test_schemathesis_finds_no_fault(server, tmp_path):
     assert "Tested: 1" in done.stdout
 
 
-def test_answers_take_the_shape_of_the_input_and_need_no_registry_or_kafka(tmp_path):
+def test_answers_take_the_shape_of_the_input_and_need_no_kafka(tmp_path):
     config = '[input.fields]\ncandidates = "page.recs"\n[output]\nshape = "input"'
     candidates = event(1)["candidates"]
     program = patched("import sys; sys.modules['aiokafka'] = sys.modules['opentelemetry'] = None")
@@ -111,6 +125,27 @@ def test_answers_take_the_shape_of_the_input_and_need_no_registry_or_kafka(tmp_p
         assert answer.headers["rerank.profile"] == "default"
         assert "page.recs" in server.post({"request_id": 1}).json["error"]["message"]
         assert not server.logged("tracing is off")
+
+
+def test_avro_is_served_and_only_a_framed_event_needs_the_registry(tmp_path):
+    item = record("Item", id="string", score="double")
+    schema = record("Event", request_id="string", candidates={"type": "array", "items": item})
+    (tmp_path / "event.avsc").write_text(json.dumps(schema))
+    candidates, body = [{"id": "low", "score": 1}, {"id": "high", "score": 2}], io.BytesIO()
+    fastavro.schemaless_writer(body, schema, {"request_id": "r", "candidates": candidates})
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        registry = f'[registry]\nurl = "http://127.0.0.1:{refusing.getsockname()[1]}"\n'
+        avro = '[output]\nregister = true\n[input]\nformat = "avro"\n'
+        with Server(tmp_path, registry + avro + 'schema = "event.avsc"') as server:
+            assert item_ids(server.post(body.getvalue()).json) == ["high", "low"]
+        with Server(tmp_path, registry + avro) as server:
+            assert server.post(b"\0\0\0\0\1" + body.getvalue()).refusal == (503, "unavailable")
+
+
+def record(name, **types):
+    fields = [{"name": field, "type": kind} for field, kind in types.items()]
+    return {"type": "record", "name": name, "fields": fields}
 
 
 def test_tokens_are_required_rotated_and_never_logged(tmp_path):
@@ -142,9 +177,6 @@ def test_tokens_are_required_rotated_and_never_logged(tmp_path):
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1"])
 def test_an_address_that_others_can_reach_needs_a_token_or_an_opt_out(host):
-    from rerank_worker.config.http import Http
-    from rerank_worker.http.access import Access
-
     with pytest.raises(ValueError, match=r"http\.token_file, or http\.allow_anonymous"):
         Access(Http(host=host))
     Access(Http(host=host, allow_anonymous=True)).check({})

@@ -101,14 +101,17 @@ class Transfer:
         return bytes(body)
 
     async def send(self, response: web.Response) -> None:
-        """For a large answer, which aiohttp would hold for as long as the caller leaves it."""
+        """Returns once all has left. aiohttp would hold it for as long as the caller liked."""
+        if not (transport := self._request.transport):
+            return
+        transport.set_write_buffer_limits(0)
         try:
             async with asyncio.timeout(TRANSFER_TIMEOUT_S):
                 await response.prepare(self._request)
                 await response.write_eof()
+                await self._request.writer.drain()
         except (TimeoutError, ConnectionError):
-            if transport := self._request.transport:
-                transport.abort()
+            transport.abort()
 
     def _hold(self, size: int) -> None:
         if size > SMALL_BYTES:

@@ -78,7 +78,7 @@ class App:
                 span.end(outcome.metric, status)
             if self._health.stopping or not request.content.is_eof():
                 response.force_close()
-            if len(outcome.result or b"") > SMALL_BYTES:
+            if self._health.stopping or len(outcome.result or b"") > SMALL_BYTES:
                 await transfer.send(response)
         return response
 

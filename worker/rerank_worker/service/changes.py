@@ -34,6 +34,8 @@ def catalog_serves(catalog: Catalog, loaded_for: Settings, new: Settings) -> boo
         return False
     if new.catalog.topic:
         return True
+    if new.catalog.is_snapshot:  # quick to map again, which checks it against the profiles
+        return False
     # A table's reader lets the values in rules settle what a cell such as "7.0" means, and refuses
     # a cell such as "Ann, Bo" once a rule names a part of it.
     before, after = _sought(loaded_for), _sought(new)

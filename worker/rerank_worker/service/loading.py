@@ -47,27 +47,40 @@ class Loaded(NamedTuple):
 
 def load(settings: Settings, follow: Follow, old: Loaded | None = None) -> Loaded:
     """A warm handler with a whole catalog. `old` may serve meanwhile, and after a failure."""
-    handler, stamp = Handler(settings), stamp_of(settings.catalog.path)
+    path = settings.catalog.path
+    stamp = stamp_of(path)
+    if old and stamp == old.catalog_stamp and (kept := with_same_catalog(settings, old)):
+        return kept
+    handler = _warm_handler(settings, old)
+    if handler.catalog is None:
+        return Loaded(handler, settings, stamp)
+    load_file(handler.catalog, settings, log)
+    if old and stamp != stamp_of(path):
+        raise ConfigError(f"{path} changed while it was being read")
+    had_items = old and old.handler.catalog and old.handler.catalog.size
+    if path and had_items and not handler.catalog.size:
+        raise ConfigError(f"{path} has no items")
+    follower = follow(handler, log) if settings.catalog.topic else None
+    log.info("catalog loaded", items=handler.catalog.size)
+    return Loaded(handler, settings, stamp, follower)
+
+
+def with_same_catalog(settings: Settings, old: Loaded) -> Loaded | None:
+    """None if the items that `old` holds will not do for these settings."""
+    held = old.handler.catalog
+    if not (held and catalog_serves(held, old.catalog_settings, settings)):
+        return None
+    handler = _warm_handler(settings, old)
+    handler.catalog = old.handler.catalog
+    if old.follower:
+        old.follower.handler = handler
+    return old._replace(handler=handler)
+
+
+def _warm_handler(settings: Settings, old: Loaded | None) -> Handler:
+    handler = Handler(settings)
     if old:  # with the schemas that they have fetched and registered
         was = old.handler
         handler.registry, handler.format, handler.output = was.registry, was.format, was.output
     handler.warm_up()
-    if handler.catalog is None:
-        return Loaded(handler, settings, stamp)
-    held = old.handler.catalog if old else None
-    # A snapshot is quick to map again, and only that checks it against the new profiles.
-    is_same_file = old and stamp == old.catalog_stamp and not settings.catalog.is_snapshot
-    if old and held and is_same_file and catalog_serves(held, old.catalog_settings, settings):
-        handler.catalog = held
-        if old.follower:
-            old.follower.handler = handler
-        return old._replace(handler=handler)
-
-    load_file(handler.catalog, settings, log)
-    follower = follow(handler, log) if settings.catalog.topic else None
-    if old and stamp != stamp_of(settings.catalog.path):
-        raise ConfigError(f"{settings.catalog.path} changed while it was being read")
-    if held and held.size and not (follower or handler.catalog.size):
-        raise ConfigError(f"{settings.catalog.path} has no items")
-    log.info("catalog loaded", items=handler.catalog.size)
-    return Loaded(handler, settings, stamp, follower)
+    return handler

@@ -16,13 +16,14 @@ from rerank_worker.errors import ConfigError, RerankError
 from rerank_worker.ranking.native.cache import CACHE_FOLDER, first_use
 from rerank_worker.service.changes import CONNECTIONS, needing_restart
 from rerank_worker.service.handler import Handler
-from rerank_worker.service.loading import Follow, Loaded, load
+from rerank_worker.service.loading import Follow, Loaded, load, with_same_catalog
 from rerank_worker.service.signals import on_hangup
-from rerank_worker.service.watching import POLL_S, Watcher
+from rerank_worker.service.watching import POLL_S, SETTLE_S, Watcher, stamp_of
 
 Result = Literal["ok", "failed", "needs_restart", "waiting"]
 
 RETRY_S = 30  # after a failure that is not the files' fault
+_CATALOG_GRACE_S = 2 * POLL_S  # two files that change together may be seen a poll apart
 _SWITCH_INTERVAL_S = 0.0001
 
 log = structlog.get_logger()
@@ -35,16 +36,17 @@ class Reloader:
 
     def __init__(self, config: Path | None, read_settings: Callable[[], Settings]) -> None:
         """Call it on the main thread. `read_settings` reads `config`, if there is one."""
-        self._config = config if config and config.is_file() else None  # a pipe is read only once
+        config = config if config and config.is_file() else None  # a pipe is read only once
         self._hangups = SimpleQueue[None]()  # unlike an event, safe in a signal handler
         on_hangup(lambda: self._hangups.put(None))
-        self._files = Watcher(self._config)
+        self._config_file = Watcher(config)
         self.first_settings = settings = read_settings()
-        self._read = read_settings if self._config else lambda: settings
+        self._read = read_settings if config else lambda: settings
+        self._was_empty = self._is_empty()
         self._catalog_file = Watcher(settings.catalog.path)
         self.before_switch: Callable[[Settings], None] = lambda _: None
         self.on_result: Callable[[Result], None] = lambda _: None
-        self._retry_at = float("inf")
+        self._retry_at, self._is_waiting = float("inf"), False
         self._busy = threading.Lock()
 
     @property
@@ -73,72 +75,89 @@ class Reloader:
         return is_idle
 
     def _watch(self) -> None:
-        asked = was_waiting = False
+        asked = False
         while True:
             with suppress(Empty):
                 self._hangups.get(timeout=POLL_S)
                 asked = True
-            watchers = self._files, self._catalog_file
-            settled = [each.has_settled_change() for each in watchers]
-            is_due = any(settled) and settled == [each.has_changed for each in watchers]
-            if not (asked or is_due or time.monotonic() > self._retry_at):
-                continue
-            if any(each.is_being_written for each in watchers):
-                if not was_waiting:
-                    log.warning("reload is waiting for a file that is open for writing")
-                    self.on_result("waiting")
-                was_waiting = True
-                continue
-            with self._busy, _yielding_the_interpreter():
-                self._try_reloading()
-            asked = was_waiting = False
+            asked = not self._reload_when_due(asked) and asked
 
-    def _try_reloading(self) -> None:
-        self._retry_at = float("inf")
-        self._files.take()
-        self._catalog_file.take()
+    def _reload_when_due(self, asked: bool) -> bool:
+        """Whether it has tried both files. A catalog that is unfinished or bad holds up no ban."""
+        config, catalog = self._config_file, self._catalog_file
+        config_changed, catalog_changed = config.has_changed(), catalog.has_changed()
+        if not (asked or config_changed or catalog_changed or time.monotonic() > self._retry_at):
+            return False
+        rest_s = 0 if asked else SETTLE_S
+        if config.has_rested(rest_s) and catalog.has_rested(rest_s):
+            was_refused = (
+                not catalog_changed and stamp_of(catalog.path) != self.loaded.catalog_stamp
+            )
+            if config_changed and was_refused:
+                self._attempt(with_catalog=False)
+            self._retry_at, self._is_waiting = float("inf"), False
+            self._attempt(with_catalog=True)
+            return True
+        if config_changed and config.has_rested(rest_s + _CATALOG_GRACE_S):
+            self._attempt(with_catalog=False)
+        elif not self._is_waiting and (config.is_being_written() or catalog.is_being_written()):
+            self._is_waiting = True
+            log.warning("reload is waiting for a file that is open for writing")
+            self.on_result("waiting")
+        return False
+
+    def _attempt(self, with_catalog: bool) -> None:
+        self._config_file.take()
+        if with_catalog:
+            self._catalog_file.take()
         try:
-            self._reload()
+            with self._busy, _yielding_the_interpreter():
+                self._reload(with_catalog)
         except Exception as error:
             if not isinstance(error, ConfigError):
                 self._retry_at = time.monotonic() + RETRY_S
-            self._report("failed", str(error) if isinstance(error, RerankError) else repr(error))
-
-    def _reload(self) -> None:
-        began, old = time.monotonic(), self.loaded
-        if self._config and self._config.is_file() and not self._config.stat().st_size:
-            raise ConfigError(f"{self._config} is empty")
-        settings = self._read()
-        if self._files.has_changed:
-            return  # it is being written again, and will be read once it has settled
-        fixed = needing_restart(self.first_settings, settings)
-        if any(name.partition(".")[0] not in CONNECTIONS for name in fixed):
-            self._report("needs_restart", "nothing was reloaded", fixed)
-            return
-        if self._catalog_file.paths != (settings.catalog.path,):
-            self._catalog_file.paths = (settings.catalog.path,)
-            if self._catalog_file.has_changed:
-                return  # it has yet to settle
-        kept = {name: getattr(self.first_settings, name) for name in CONNECTIONS}
-        new = load(settings.model_copy(update=kept), self._follow, old)
-        self.before_switch(new.handler.settings)
-        self.loaded = new
-        if new.follower and old.follower and new.follower is not old.follower:
-            new.follower.on_failure(self._on_failure)
-            old.follower.stop()
-        versions = {name: profile.version for name, profile in new.handler.profiles.items()}
-        log.info("reloaded", profiles=versions, seconds=round(time.monotonic() - began, 3))
-        if fixed:
-            self._report("needs_restart", "the rest was reloaded", fixed)
-        else:
-            self.on_result("ok")
-
-    def _report(self, result: Result, reason: str, settings: list[str] | None = None) -> None:
-        if result == "failed":
+            reason = str(error) if isinstance(error, RerankError) else repr(error)
             log.error("reload failed", reason=reason)
-        else:
-            log.warning("restart needed", settings=settings, note=reason)
-        self.on_result(result)
+            self.on_result("failed")
+
+    def _reload(self, with_catalog: bool) -> None:
+        if self._is_empty() and not self._was_empty:
+            raise ConfigError(f"{self._config_file.path} is empty")
+        settings = self._read()
+        if self._config_file.has_changed():
+            return  # it is being written again
+        if fixed := needing_restart(self.first_settings, settings):
+            goes_on = all(name.partition(".")[0] in CONNECTIONS for name in fixed)
+            log.warning("restart needed", settings=fixed, reloads_the_rest=goes_on)
+            if not goes_on:
+                self.on_result("needs_restart")
+                return
+        kept = {name: getattr(self.first_settings, name) for name in CONNECTIONS}
+        settings = settings.model_copy(update=kept)
+        if not with_catalog:
+            if new := with_same_catalog(settings, self.loaded):
+                self._switch_to(new)
+            return
+        self._catalog_file.path = settings.catalog.path
+        if self._catalog_file.has_changed():
+            return  # another file, which has yet to rest
+        self._switch_to(load(settings, self._follow, self.loaded))
+        self.on_result("needs_restart" if fixed else "ok")
+
+    def _switch_to(self, new: Loaded) -> None:
+        self.before_switch(new.handler.settings)
+        replaced, self.loaded = self.loaded.follower, new
+        self._was_empty = self._was_empty and self._is_empty()
+        versions = {name: profile.version for name, profile in new.handler.profiles.items()}
+        log.info("reloaded", profiles=versions)
+        if replaced and new.follower and replaced is not new.follower:
+            replaced.stop()
+            new.follower.on_failure(self._on_failure)
+
+    def _is_empty(self) -> bool:
+        """As a file is while it is being saved. It would be valid, and would have no rules."""
+        path = self._config_file.path
+        return path is not None and path.is_file() and not path.stat().st_size
 
 
 @contextmanager

@@ -28,34 +28,31 @@ def stamp_of(path: Path | None) -> Stamp:
 class Watcher:
     """Polls, as network and container mounts may give no notice of a change."""
 
-    def __init__(self, *paths: Path | None) -> None:
-        self.paths = paths
-        self._taken = self._seen = self._look()
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._taken = self._seen = stamp_of(self.path)
         self._seen_at = time.monotonic()
 
-    @property
     def has_changed(self) -> bool:
-        """Since the last `take`."""
-        return self._look() != self._taken
+        """Since the last `take`. To be called every `POLL_S`."""
+        if (stamp := stamp_of(self.path)) != self._seen:
+            self._seen, self._seen_at = stamp, time.monotonic()
+        return stamp != self._taken
 
-    @property
+    def has_rested(self, seconds: float) -> bool:
+        """Whether any change is that old, and no writer is known to be at work."""
+        return self._seen == self._taken or (
+            time.monotonic() - self._seen_at >= seconds and not self.is_being_written()
+        )
+
     def is_being_written(self) -> bool:
         return _any_open_for_writing(
             path for path, stamp in self._seen.items() if stamp != self._taken.get(path)
         )
 
-    def has_settled_change(self) -> bool:
-        """To be called every `POLL_S`."""
-        if (stamp := self._look()) != self._seen:
-            self._seen, self._seen_at = stamp, time.monotonic()
-        return stamp != self._taken and time.monotonic() - self._seen_at >= SETTLE_S
-
     def take(self) -> None:
         """Call it before reading the files, so that no change can slip in between."""
         self._taken = self._seen
-
-    def _look(self) -> Stamp:
-        return {name: stamp for path in self.paths for name, stamp in stamp_of(path).items()}
 
 
 def _any_open_for_writing(paths: Iterable[Path]) -> bool:
