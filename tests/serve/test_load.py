@@ -116,9 +116,9 @@ def test_callers_that_stall_are_dropped(tmp_path, held):
 def test_sigterm_finishes_the_requests_in_progress(tmp_path, held):
     with Server(tmp_path, program=patched(DELAYED)) as server:
         arriving = held(server.connect(REQUEST[:-5]))
-        slow = held(server.connect(request(context=str(tmp_path / "go"))))
         large = held(server.connect(request(context=["x" * 10_000_000])))
         answered([large], 1)
+        slow = held(server.connect(request(context=str(tmp_path / "go"))))
         held(server.connect())  # idle, and no reason to wait
         assert server.picks() == ["A", "D"]
         server.process.send_signal(signal.SIGTERM)

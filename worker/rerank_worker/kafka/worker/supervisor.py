@@ -58,8 +58,11 @@ def run_worker(reloader: Reloader) -> None:
         on_stop_signals(stop)
         destinations = Destinations(settings.topics, reserved=settings.catalog.topic)
         thread = ThreadPoolExecutor(1, "rerank-slow")
-        _run_sessions(Worker(settings, reloader, destinations, metrics, health, thread, tracer))
-    is_idle = reloader.stop()
+        worker = Worker(settings, reloader, destinations, metrics, health, thread, tracer)
+        try:
+            _run_sessions(worker)
+        finally:  # an event loop that outlives the interpreter crashes the process
+            is_idle = reloader.stop()
     log.info("stopped")
     if not (is_idle and wait([thread.submit(int)], timeout=0.1).done):
         os._exit(0)  # Python would wait for a record or a reload that is no longer wanted
