@@ -76,9 +76,9 @@ class App:
                     (name, (text or b"").decode()) for name, text in span.headers
                 )
                 span.end(outcome.metric, status)
-            if self._health.stopping or not request.content.is_eof():
+            if self._health.draining or not request.content.is_eof():
                 response.force_close()
-            if self._health.stopping or len(outcome.result or b"") > SMALL_BYTES:
+            if self._health.draining or len(outcome.result or b"") > SMALL_BYTES:
                 await transfer.send(response)
         return response
 

@@ -87,6 +87,7 @@ async def _serve(app: App, reloader: Reloader, health: Health, metrics: Metrics)
     await health.stop_requested()
 
     listener.close()
+    health.draining = True  # only now, or a caller that is told to reconnect could be cut off
     deadline = time.monotonic() + DRAIN_TIMEOUT_S
     await asyncio.sleep(_LAST_CALL_S)
     while app.admission.requests and time.monotonic() < deadline:  # noqa: ASYNC110

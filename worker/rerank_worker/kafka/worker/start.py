@@ -30,15 +30,15 @@ async def commit_starting_offsets(kafka: Kafka, inputs: list[Topic]) -> None:
     ):
         consumer.assign(partitions)
         consumer.pause(*partitions)
+        committed = await asyncio.gather(*map(consumer.committed, partitions))
+        if any(offset is not None for offset in committed):
+            return
         # The ends come first, so that a record that arrives meanwhile is not passed over.
         offsets = await consumer.end_offsets(partitions)
         if isinstance(kafka.start_from, datetime):
             times = dict.fromkeys(partitions, int(kafka.start_from.timestamp() * 1000))
             found = await consumer.offsets_for_times(times)
             offsets |= {partition: first.offset for partition, first in found.items() if first}
-        committed = await asyncio.gather(*map(consumer.committed, partitions))
-        if any(offset is not None for offset in committed):
-            return
         # Kafka refuses once the group has a member, who has been through this already.
         with suppress(errors.CommitFailedError):
             await consumer.commit(consumer.to_commit(offsets))
