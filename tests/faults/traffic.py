@@ -109,16 +109,21 @@ def audit(pipeline, sent):
         (pipeline.dead_letters, rejected),
         (pipeline.metrics, everything),
     ]:
-        numbers = [int(r.json["request_id"]) for r in pipeline.read(topic, timeout_s=180)]
-        totals.update(count_faults(numbers, expected))
+        records = pipeline.read(topic, timeout_s=180)
+        numbers = [int(record.json["request_id"]) for record in records]
+        # A metric event follows its input's partition, which a key leaves when the input grows.
+        # Kafka keeps no order between partitions.
+        partitions = [record.partition if topic == pipeline.metrics else 0 for record in records]
+        totals.update(count_faults(numbers, expected, dict(zip(numbers, partitions, strict=True))))
     return Audit(**totals)
 
 
-def count_faults(numbers, expected):
+def count_faults(numbers, expected, partition_of=None):
     latest, out_of_order = {}, 0
     for number in dict.fromkeys(numbers):  # first deliveries
-        out_of_order += number < latest.get(number % KEYS, 0)
-        latest[number % KEYS] = number
+        sequence = number % KEYS, partition_of and partition_of[number]
+        out_of_order += number < latest.get(sequence, 0)
+        latest[sequence] = number
     seen = set(numbers)
     return {
         "lost": len(expected - seen),
