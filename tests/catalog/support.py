@@ -15,6 +15,7 @@ from rerank_worker.config import Settings
 from rerank_worker.formats.tables import read_table
 from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.pipeline.results import diversified_list
+from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.progress import PLAIN_LOG
 from rerank_worker.service.handler import Handler
 
@@ -51,7 +52,8 @@ class Shop:
 
 def answer(handler, candidates, **fields):
     request = handler.request({"request_id": 1, "candidates": candidates, **fields})
-    return diversified_list(request, request.run())
+    ranking = request.run()
+    return diversified_list(request, ranking, warnings_of(request, ranking.selection))
 
 
 def loaded(path, catalog=None, **settings):

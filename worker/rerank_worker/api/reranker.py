@@ -10,6 +10,7 @@ from rerank_schemas import CandidateList, DiversifiedList
 from rerank_worker.catalog.loading import load_file
 from rerank_worker.config import Settings, load_settings
 from rerank_worker.pipeline.results import diversified_list
+from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.progress import PLAIN_LOG
 from rerank_worker.service.handler import Handler
 
@@ -57,7 +58,9 @@ class Reranker:
         elif isinstance(event, BaseModel) and not isinstance(event, CandidateList):
             document = event.model_dump(by_alias=True)
         request = self._handler.request(document)
-        return DiversifiedList.model_validate(diversified_list(request, request.run()))
+        ranking = request.run()
+        warnings = warnings_of(request, ranking.selection)
+        return DiversifiedList.model_validate(diversified_list(request, ranking, warnings))
 
     def close(self) -> None:
         """Stops following the catalog's topic. `rerank` goes on with the items as they are."""

@@ -46,7 +46,6 @@ class Request:
         config, limits = profile.config, settings.limits
         k = min(config.k, limits.max_k) if event.k is None else event.k
         limits.check("max_k", k, "items", ("k",))
-        self.warnings: dict[str, str] | None = None  # once it has been ranked and written up
         self.rules = with_request_rules(profile, event, limits) if event.rules else profile.rules
         self.items = items = Items(event, self.rules.reads, catalog, limits)
         if event.rules and catalog:

@@ -7,16 +7,17 @@ import numpy as np
 
 from rerank_worker.pipeline import explanations
 from rerank_worker.pipeline.request import Ranking, Request
-from rerank_worker.pipeline.warnings import warnings_of
+from rerank_worker.pipeline.warnings import Warnings
 from rerank_worker.ranking.metrics import Diversity
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.ranking.strategy import Selection
 from rerank_worker.ranking.text import distinct_n
 
 Document = dict[str, Any]
 
 
-def diversified_list(request: Request, ranking: Ranking, explain: bool = False) -> Document:
+def diversified_list(
+    request: Request, ranking: Ranking, warnings: Warnings, explain: bool = False
+) -> Document:
     """It has explanations if `explain` is set, or the event asks for them."""
     event, (selection, measures) = request.event, ranking
     ids, rows = event.candidates["id"], selection.rows.tolist()
@@ -33,9 +34,7 @@ def diversified_list(request: Request, ranking: Ranking, explain: bool = False) 
     if event.user_id is not None:
         result["user_id"] = event.user_id
     result["items"] = items
-    result["warnings"] = [
-        {"code": c, "message": text} for c, text in _warnings(request, selection).items()
-    ]
+    result["warnings"] = [{"code": code, "message": text} for code, text in warnings.items()]
     if event.context is not None:
         result["context"] = event.context
     if explain or event.explain:
@@ -47,7 +46,7 @@ def diversified_list(request: Request, ranking: Ranking, explain: bool = False) 
     return result
 
 
-def metric_event(request: Request, ranking: Ranking) -> Document:
+def metric_event(request: Request, ranking: Ranking, warnings: Warnings) -> Document:
     items, (selection, measures) = request.items, ranking
     metric = {
         **_heading(request),
@@ -58,7 +57,7 @@ def metric_event(request: Request, ranking: Ranking) -> Document:
         "after": _diversity(request, measures.after, selection.rows),
         "relevance_kept": measures.relevance_kept,
         "overlap": measures.overlap,
-        "warnings": list(_warnings(request, selection)),
+        "warnings": list(warnings),
     }
     if items.lookup:
         unknown = () if items.unknown is None else items.unknown[: items.count]
@@ -66,12 +65,6 @@ def metric_event(request: Request, ranking: Ranking) -> Document:
     if request.rules.rules:
         metric["rules"] = explanations.rule_counts(request, selection)
     return metric
-
-
-def _warnings(request: Request, selection: Selection) -> dict[str, str]:
-    if request.warnings is None:
-        request.warnings = warnings_of(request, selection)
-    return request.warnings
 
 
 def _heading(request: Request) -> Document:

@@ -7,6 +7,7 @@ from rerank_worker.pipeline import results
 from rerank_worker.pipeline.experiments import uniform
 from rerank_worker.pipeline.profile import CompiledProfile, Profiles
 from rerank_worker.pipeline.request import Request
+from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.ranking.native.jit import Array
 
 _FIGURES = ("returned", "after", "relevance_kept", "warnings")
@@ -46,7 +47,9 @@ class Shadow(NamedTuple):
         if isinstance(self.request, Exception):
             raise self.request
         ranking, ids = self.request.run(), self.request.items.ids
-        metric = results.metric_event(self.request, ranking)
+        metric = results.metric_event(
+            self.request, ranking, warnings_of(self.request, ranking.selection)
+        )
         # By id, as two profiles may keep different rows of a repeated one.
         served, picked = set(ids[served_rows].tolist()), ids[ranking.selection.rows].tolist()
         overlap = round(len(served.intersection(picked)) / len(served), 9) if served else None

@@ -8,9 +8,10 @@ from rerank_worker.ranking.constraints import DEDUPE
 from rerank_worker.ranking.similarity import featured
 from rerank_worker.ranking.strategy import Selection
 
+Warnings = dict[str, str]  # each code's message
 
-def warnings_of(request: Request, selection: Selection) -> dict[str, str]:
-    """Each code's message."""
+
+def warnings_of(request: Request, selection: Selection) -> Warnings:
     warnings, profile, items = dict(request.scores.warnings), request.profile, request.items
     if selection.no_features and profile.tells_apart_by and selection.eligible:
         problem = f"no candidate has {profile.tells_apart_by}"

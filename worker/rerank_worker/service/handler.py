@@ -20,6 +20,7 @@ from rerank_worker.pipeline.profile import CompiledProfile, Profiles
 from rerank_worker.pipeline.request import Request
 from rerank_worker.pipeline.shadows import Shadow, check_shadows, shadow_for
 from rerank_worker.pipeline.warm_up import warm_up
+from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.service.outcome import Outcome, rejected, skipped
 from rerank_worker.service.output import Header, Output
@@ -107,13 +108,15 @@ class Handler:
         request, began = prepared.request, perf_counter_ns() - prepared.spent_ns
         try:
             ranking = request.run()
+            warnings = warnings_of(request, ranking.selection)
             if sent := prepared.sent:
                 rows, total = ranking[0].rows.tolist(), len(request.event.candidates["id"])
                 cut = self.mapping.cut(sent.document, rows, total)
                 result = sent.format.rewrite(sent.value, sent.headers, sent.document, cut)
             else:
-                result = json.encode(results.diversified_list(request, ranking, self._explain))
-            outcome = Outcome(result, results.metric_event(request, ranking))
+                listed = results.diversified_list(request, ranking, warnings, self._explain)
+                result = json.encode(listed)
+            outcome = Outcome(result, results.metric_event(request, ranking, warnings))
         except Exception as error:
             return _timed(_rejection(error, request.event.request_id), began)
         _timed(outcome, began)
