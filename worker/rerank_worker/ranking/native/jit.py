@@ -8,18 +8,22 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from rerank_worker.ranking.native.cache import KernelCache
+from rerank_worker.ranking.native.linking import KernelCompiler, PartCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 
 _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_PART = {"no_cpython_wrapper": True, "pipeline_class": PartCompiler}
 # Without its runtime, numba cannot allocate, and does not count references to arrays.
-_NO_ALLOCATION = {"no_cpython_wrapper": True, "_nrt": False}
+_NO_ALLOCATION = {**_PART, "_nrt": False}
 _INLINE = {**_NO_ALLOCATION, "forceinline": True}
 
 
 def _widened(kind: Any) -> Any:
-    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
+    if isinstance(kind, numba.types.Integer) and kind.signed:
+        return numba.int64
+    return numba.types.unliteral(kind)
 
 
 def _compiled(function: Function, **options: Any) -> Function:
@@ -32,14 +36,14 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL, and is cached on disk."""
-    dispatcher: Any = _compiled(function, nogil=True)
+    dispatcher: Any = _compiled(function, nogil=True, pipeline_class=KernelCompiler)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
 def allocating(function: Function) -> Function:
     """A part of a kernel that makes arrays."""
-    return _compiled(function, no_cpython_wrapper=True)
+    return _compiled(function, **_PART)
 
 
 def subroutine(function: Function) -> Function:

@@ -1,0 +1,54 @@
+"""Compiles a kernel and its parts as one program.
+
+numba optimises each function and turns it into machine code, then does both again inside every
+function that calls it. Python never calls a part, so here parts stay LLVM code until a kernel
+links them in, which saves a quarter of the time to compile.
+"""
+
+from typing import Any
+
+from llvmlite.binding import Linkage
+from numba import _dynfunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+
+class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        """Left to the kernel."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        # Once it knows all of a part's callers, LLVM can drop the arguments that go unused. Named
+        # tuples of arrays make for hundreds of those.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class KernelCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _KernelLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+class PartCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _PartLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.targetctx = state.targetctx.subtarget(get_executable=_handle)
+        return super().define_pipelines()
+
+
+def _handle(library: Any, description: Any, environment: Any) -> Any:
+    """What numba files a function under. Its address is 0, as for any with no Python wrapper."""
+    library.finalize()
+    module, name = description.lookup_module(), description.qualname
+    return _dynfunc.make_function(module, name, "", 0, environment, (library,))
