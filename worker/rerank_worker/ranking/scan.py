@@ -49,21 +49,11 @@ def new_scan(
     tradeoff = SCORE_ORDER if no_features else tradeoff
     count, items = len(candidates.order), len(candidates.order) + len(candidates.history)
     rows, relevance = np.empty(items, np.int64), np.empty(items)
-    status, featureless = np.full(items, TAKEN, np.uint8), np.empty((items, 2), np.int64)
-    eligible = lacking = shown = ahead = 0
-    for item in range(items):
-        rows[item] = candidates.order[item] if item < count else candidates.history[item - count]
-        relevance[item] = candidates.relevance[rows[item]]
-    for item, row in enumerate(candidates.order):
-        if candidates.status[row] == ELIGIBLE:
-            eligible += 1
-            status[item] = FREE
-            if tradeoff.gain_weight and field == BY_SIMILARITY and not has_features(features, row):
-                status[item] = FEATURELESS
-                featureless[lacking, 0], featureless[lacking, 1] = item, ahead
-                lacking += 1
-        shown += candidates.status[row] == SHOWN
-        ahead += candidates.status[row] != EXCLUDED
+    status, featureless = np.empty(items, np.uint8), np.empty((items, 2), np.int64)
+    eligible, shown = _gather(candidates, rows, relevance, status)
+    lacking = 0
+    if tradeoff.gain_weight and field == BY_SIMILARITY:
+        lacking = _find_featureless(features, candidates, status, featureless)
 
     constraints = new_constraints(rules, candidates, min(k, eligible))
     picks = np.full(len(constraints.slots), NO_ITEM, np.int64)
@@ -78,6 +68,39 @@ def new_scan(
         np.empty(size),
     )
     return Scan(slate, constraints, tradeoff, no_features, *by_item, *blocked, shown, eligible)
+
+
+@subroutine
+def _gather(
+    candidates: Candidates, rows: Array, relevance: Array, status: Array
+) -> tuple[int, int]:
+    """Fills in the arrays by item. Returns how many candidates are eligible, and how many shown."""
+    eligible = shown = 0
+    for item, row in enumerate(candidates.order):
+        own = candidates.status[np.uint64(row)]
+        rows[item], relevance[item] = row, candidates.relevance[np.uint64(row)]
+        status[item] = FREE if own == ELIGIBLE else TAKEN
+        eligible += own == ELIGIBLE
+        shown += own == SHOWN
+    for slot, row in enumerate(candidates.history):
+        item = len(candidates.order) + slot
+        rows[item], relevance[item], status[item] = row, candidates.relevance[row], TAKEN
+    return eligible, shown
+
+
+@subroutine
+def _find_featureless(
+    features: Features, candidates: Candidates, status: Array, featureless: Array
+) -> int:
+    """Marks and lists the free items that have no features, and returns how many there are."""
+    lacking = ahead = 0
+    for item, row in enumerate(candidates.order):
+        if not has_features(features, row) and status[item] == FREE:
+            status[item] = FEATURELESS
+            featureless[lacking, 0], featureless[lacking, 1] = item, ahead
+            lacking += 1
+        ahead += candidates.status[np.uint64(row)] != EXCLUDED
+    return lacking
 
 
 @subroutine
