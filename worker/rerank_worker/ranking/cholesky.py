@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rerank_worker.ranking.directions import (
+    NO_DIRECTIONS,
+    add_direction,
+    explained_by,
+    new_directions,
+)
 from rerank_worker.ranking.native.jit import Array, inline, subroutine, summation
+from rerank_worker.ranking.similarity import NO_MATRIX, only_vectors
 from rerank_worker.ranking.slate import Slate, similarity_to_pick
 from rerank_worker.ranking.strategy import RankingInput, Size, comparisons_ns
 
 # Only a kernel that is not positive semidefinite gets near this. It keeps the sums finite.
 _HUGE = 1e100
+_LEAST_DUAL_RIDGE = 1e-3  # directions are float32, whose rounding would show in a smaller residual
+_NO_ROWS = np.zeros(0, np.int32)
 
 
 class Cholesky(NamedTuple):
@@ -22,12 +31,23 @@ class Cholesky(NamedTuple):
     explained: Array  # by item: the variance that the picks compared so far explain
     factor: Array
     factor_rows: Array  # by item, 1 + its row of `factor`; last, how many rows are in use
+    directions: Array  # the dual form. Either this is empty, or the two above are.
 
 
-def new_cholesky(given: RankingInput, ridge: float, coupling: float, window: int) -> Cholesky:
+def new_cholesky(
+    given: RankingInput, ridge: float, window: int, coupling: float | None = None
+) -> Cholesky:
+    """With no `coupling`, the kernel is (1 − ridge) · similarity + ridge · I."""
     slots = len(given.candidates.history) + min(given.k, len(given.candidates.order))
-    factor = np.empty((given.items, min(slots, window or slots)))
-    return Cholesky(ridge, coupling, np.empty(len(factor)), factor, np.zeros(len(factor) + 1, "i4"))
+    depth, items, width = min(slots, window or slots), given.items, given.features.vectors.shape[1]
+    if coupling is None:
+        coupling = 1 - ridge
+        # The dual form pays where the factor's rows would be about as long as the embeddings.
+        if width <= 4 * depth and ridge >= _LEAST_DUAL_RIDGE and only_vectors(given.features):
+            directions = new_directions(depth, width)
+            return Cholesky(ridge, coupling, np.empty(items), NO_MATRIX, _NO_ROWS, directions)
+    factor, rows = np.empty((items, depth)), np.zeros(items + 1, np.int32)
+    return Cholesky(ridge, coupling, np.empty(items), factor, rows, NO_DIRECTIONS)
 
 
 def work_ns(size: Size, options: Any) -> float:
@@ -54,28 +74,44 @@ def _row_of(own: Cholesky, item: int) -> int:
 
 
 @inline
+def is_dual(own: Cholesky) -> bool:
+    return len(own.directions) > 0
+
+
+@inline
 def residual(
     own: Cholesky, slate: Slate, item: int, diagonal: float, start: int, end: int, needed: float
 ) -> float:
-    """The item's variance, `diagonal`, less what the picks explain. Exact if above `needed`."""
-    slot, row = slate.compared[item], _row_of(own, item)
+    """The item's variance, `diagonal`, less what the picks explain.
+
+    It is exact if above `needed`, and always in the dual form, which gains nothing by stopping.
+    """
+    slot = slate.compared[item]
     explained = own.explained[item] if slot > start else 0.0
-    # Stopping just under what is needed would only bring the item back at the next slot.
-    while slot < end and diagonal - explained > min(needed, 0.6 * needed):
-        column, pick_row = slot - start, own.factor_rows[slate.picks[slot]] - 1
-        entry = own.coupling * similarity_to_pick(slate, item, slot)
-        entry -= _inner(own.factor, row, pick_row, column)
-        entry = min(max(entry * own.factor[pick_row, column], -_HUGE), _HUGE)
-        own.factor[row, column] = entry
-        explained += entry * entry
-        slot += 1
+    if is_dual(own):
+        explained += explained_by(own.directions, slate, item, slot - start, end - start)
+        slot = end
+    else:
+        row = _row_of(own, item)
+        # Stopping just under what is needed would only bring the item back at the next slot.
+        while slot < end and diagonal - explained > min(needed, 0.6 * needed):
+            column, pick_row = slot - start, own.factor_rows[slate.picks[slot]] - 1
+            entry = own.coupling * similarity_to_pick(slate, item, slot)
+            entry -= _inner(own.factor, row, pick_row, column)
+            entry = min(max(entry * own.factor[pick_row, column], -_HUGE), _HUGE)
+            own.factor[row, column] = entry
+            explained += entry * entry
+            slot += 1
     own.explained[item], slate.compared[item] = explained, slot
     return float(max(diagonal - explained, own.ridge))
 
 
 @subroutine
 def add_pick(own: Cholesky, slate: Slate, diagonal: float, start: int, slot: int) -> None:
-    """Completes a pick's row of the factor, with 1 / pivot on the diagonal."""
+    """Adds a pick's direction, or completes its row of the factor with 1 / pivot on the diagonal."""
     item = slate.picks[slot]
-    pivot = residual(own, slate, item, diagonal, start, slot, -np.inf)
-    own.factor[_row_of(own, item), slot - start] = 1 / math.sqrt(pivot)
+    if is_dual(own):
+        add_direction(own.directions, slate, item, slot - start, own.ridge)
+    else:
+        pivot = residual(own, slate, item, diagonal, start, slot, -np.inf)
+        own.factor[_row_of(own, item), slot - start] = 1 / math.sqrt(pivot)

@@ -14,6 +14,7 @@ from rerank_worker.ranking.scan import (
     FEATURELESS,
     NO_ITEM,
     TAKEN,
+    Bounds,
     Scan,
     best_of,
     first_featureless,
@@ -25,7 +26,7 @@ from rerank_worker.ranking.scan import (
     sync_window,
 )
 from rerank_worker.ranking.similarity import features_from
-from rerank_worker.ranking.slate import BY_SIMILARITY, Tradeoff, update
+from rerank_worker.ranking.slate import BY_SIMILARITY, Tradeoff, rise, update
 from rerank_worker.ranking.strategy import RankingInput, Selection
 
 
@@ -80,6 +81,7 @@ def _fill(state: Any, scan: Scan, gains: Array, deciding: Array) -> tuple[int, i
     """Fills the slots in turn. Returns where the list ends, and the rules that gave way."""
     slot, window, bound = scan.constraints.first, scan.tradeoff.window, scan.tradeoff.max_gain
     start = new = relaxed = 0
+    drift = 0.0
     while slot < len(scan.constraints.slots):
         if window and slot - window + 1 > start:
             start = new = slot - window + 1
@@ -87,13 +89,19 @@ def _fill(state: Any, scan: Scan, gains: Array, deciding: Array) -> tuple[int, i
             sync_window(scan, item, start)
         if not scan.no_features:
             bound = min(update(state, scan.slate, start, new, slot), scan.tradeoff.max_gain)
+        if start:  # the window has moved
+            drift = np.inf
+        elif not scan.tradeoff.diminishing:
+            drift += rise(state)
         new = slot
 
         pick, broken = scan.slate.picks[slot], 0
         if pick != NO_ITEM:
             gains[slot] = gain_of(state, scan, pick, start, slot)
         else:
-            pick, gains[slot], deciding[slot], broken = _choose(state, scan, start, slot, bound)
+            pick, gains[slot], deciding[slot], broken = _choose(
+                state, scan, start, slot, (bound, drift)
+            )
         if pick == NO_ITEM:
             if release_last_pin(scan, slot):
                 continue
@@ -106,7 +114,7 @@ def _fill(state: Any, scan: Scan, gains: Array, deciding: Array) -> tuple[int, i
 
 @inline
 def _choose(
-    state: Any, scan: Scan, start: int, slot: int, bound: float
+    state: Any, scan: Scan, start: int, slot: int, bounds: Bounds
 ) -> tuple[int, float, int, int]:
     """The pick for an empty slot, its gain, the rules that decided it, and those that it breaks."""
     first_allowed, tolerated = NO_ITEM, 0
@@ -119,7 +127,7 @@ def _choose(
     due = _featureless_due(scan, slot, tolerated)
     if due == NO_ITEM:
         items = 0, len(scan.slate.rows) - scan.constraints.first
-        pick, best, deciding = best_of(state, scan, items, tolerated, start, slot, bound)
+        pick, best, deciding = best_of(state, scan, items, tolerated, start, slot, bounds)
         if pick != NO_ITEM:
             if best < scan.tradeoff.stop_below and not constraints.quota_forces(scan.constraints):
                 return NO_ITEM, 0.0, 0, 0

@@ -20,6 +20,10 @@ NO_ITEM = -1
 ANY_RULE = -1
 SCORE_ORDER = Tradeoff(relevance_weight=1.0, gain_weight=0.0)
 
+# The highest that a gain can be, and the drift: how far one can have risen since the first slot.
+# Once the drift is infinite, old gains say nothing.
+Bounds = tuple[float, float]
+
 
 class Scan(NamedTuple):
     """All that the loop keeps about one list, but for the strategy's own state."""
@@ -29,7 +33,7 @@ class Scan(NamedTuple):
     tradeoff: Tradeoff
     no_features: bool  # no candidate has any, so no gain is asked for
     status: Array  # by item: FREE, FEATURELESS or TAKEN
-    last_gains: Array  # by item
+    ceilings: Array  # by item: what it was last worth, less the weighted drift until then
     window_starts: Array  # by item: where the window started when it was last looked at
     featureless: Array  # the items with no features, each with how many rank above it
     # With rules. By row: the rules that kept it from a slot that it would have won. And scratch for
@@ -60,7 +64,7 @@ def new_scan(
     for slot in range(constraints.first):
         picks[slot] = count + slot
     slate = Slate(features, field, rows, relevance, picks, constraints.slots, np.empty_like(rows))
-    by_item = status, np.empty(items), np.full(items, -1, np.int32), featureless[:lacking]
+    by_item = status, np.full(items, np.inf), np.full(items, -1, np.int32), featureless[:lacking]
     size = features.rows + items if len(rules.table) else 0
     blocked = (
         np.zeros(min(size, features.rows), np.int64),
@@ -125,7 +129,6 @@ def sync_window(scan: Scan, item: int, start: int) -> None:
     """Drops what is known of an item, if that includes picks that have left the window."""
     if scan.window_starts[item] != start:
         scan.window_starts[item] = scan.slate.compared[item] = start
-        scan.last_gains[item] = scan.tradeoff.max_gain
 
 
 @subroutine
@@ -136,28 +139,30 @@ def best_of(
     tolerated: int,
     start: int,
     slot: int,
-    bound: float,
+    bounds: Bounds,
 ) -> tuple[int, float, int]:
     """The best of a range of items, its gain, and the rules that kept a better one out.
 
-    The `tolerated` rules may be broken, and no gain is above `bound`.
+    The `tolerated` rules may be broken.
     """
     weight, tolerance = scan.tradeoff.gain_weight, scan.tradeoff.tolerance
     if scan.slate.features.vector_weight and scan.slate.field == BY_SIMILARITY:
         tolerance = 1e-6  # a float32 dot product is good to about seven digits
+    highest, drift = weight * bounds[0], weight * bounds[1] if bounds[1] < np.inf else np.inf
     pick, best, to_beat, contenders = NO_ITEM, 0.0, -np.inf, 0
     for item in range(max(items[0], 0), items[1]):
+        if scan.ceilings[item] <= to_beat - drift:
+            continue
         base = scan.tradeoff.relevance_weight * scan.slate.relevance[item]
-        if base + weight * bound <= to_beat:
+        if base + highest <= to_beat:
             break
         if scan.status[item] != FREE:
             continue
         sync_window(scan, item, start)
-        if scan.tradeoff.diminishing and base + weight * scan.last_gains[item] <= to_beat:
-            continue
         needed = (to_beat - base) / weight
         found = 0.0 if scan.no_features else gain(state, scan.slate, item, start, slot, needed)
-        scan.last_gains[item] = found
+        if drift < np.inf:
+            scan.ceilings[item] = base + weight * found - drift
         if found <= needed:
             continue
         value = base + weight * found
@@ -197,7 +202,7 @@ def gain_of(state: Any, scan: Scan, item: int, start: int, slot: int) -> float:
     """The gain of an item that is getting the slot regardless."""
     scan.status[item] = FREE
     only = item, item + 1
-    return best_of(state, scan, only, ANY_RULE, start, slot, 0.0)[1]
+    return best_of(state, scan, only, ANY_RULE, start, slot, (0.0, np.inf))[1]
 
 
 @subroutine

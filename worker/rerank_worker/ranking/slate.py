@@ -3,7 +3,8 @@
 A *row* is a candidate's place in the event. An *item* is its place in order of relevance, and the
 history's items follow the candidates'. A *slot* is a place in the history and then in the list.
 
-A strategy keeps its own state in a named tuple, whose methods override `gain` and `update`.
+A strategy keeps its own state in a named tuple, whose methods override `gain`, `update` and
+`rise`.
 """
 
 import math
@@ -60,6 +61,19 @@ def update(state: Any, slate: Slate, start: int, new: int, end: int) -> float:
     The window opens at `start`. Where `new` is `start`, all earlier picks are to be forgotten.
     """
     return np.inf
+
+
+@polymorphic
+def rise(state: Any) -> float:
+    """Where gains are not `diminishing`: the most that the last `update` can have raised one."""
+    return np.inf
+
+
+@inline
+def vector_of(slate: Slate, item: int) -> tuple[Array, float]:
+    """An item's embedding, and the factor that makes it a unit vector."""
+    row = np.uint64(slate.rows[np.uint64(item)])
+    return slate.features.vectors[row], slate.features.scales[row]
 
 
 @inline

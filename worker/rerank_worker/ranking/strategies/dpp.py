@@ -6,7 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rerank_worker.ranking import greedy
-from rerank_worker.ranking.cholesky import Cholesky, add_pick, new_cholesky, residual, work_ns
+from rerank_worker.ranking.cholesky import (
+    Cholesky,
+    add_pick,
+    is_dual,
+    new_cholesky,
+    residual,
+    work_ns,
+)
 from rerank_worker.ranking.options import WithRidge, WithWindow
 from rerank_worker.ranking.slate import Slate, Tradeoff
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
@@ -22,7 +29,9 @@ class Dpp(NamedTuple):
 
     def gain(self, slate: Slate, item: int, start: int, end: int, needed: float) -> float:
         diagonal = slate.relevance[item] if self.additive else 1.0
-        least = diagonal + needed if self.additive else math.exp(needed)
+        least = -np.inf
+        if not is_dual(self.cholesky):
+            least = diagonal + needed if self.additive else math.exp(needed)
         left = residual(self.cholesky, slate, item, diagonal, start, end, least)
         found = float(left - diagonal if self.additive else math.log(left))
         return found if left > least else min(found, needed)
@@ -36,11 +45,11 @@ class Dpp(NamedTuple):
 
 def select(given: RankingInput, options: DppOptions) -> Selection:
     diversity, window, additive = options.diversity, options.window or 0, options.kernel != "ridge"
-    tradeoff, coupling = Tradeoff(1 - diversity, diversity, window=window), 1 - options.ridge
+    tradeoff, coupling = Tradeoff(1 - diversity, diversity, window=window), None
     if additive:
         # The floor on pivots can lift a gain above 0, but only to a value that all items reach.
         tradeoff, coupling = Tradeoff(1.0, 1.0, window=window, diminishing=False), diversity
-    cholesky = new_cholesky(given, options.ridge, coupling, window)
+    cholesky = new_cholesky(given, options.ridge, window, coupling)
     return greedy.select(given, tradeoff, Dpp(cholesky, additive))
 
 

@@ -33,7 +33,7 @@ class Ssd(NamedTuple):
 
 def select(given: RankingInput, options: SsdOptions) -> Selection:
     diversity, window = options.diversity, options.window or 10
-    state = Ssd(new_cholesky(given, options.ridge, 1 - options.ridge, window))
+    state = Ssd(new_cholesky(given, options.ridge, window))
     return greedy.select(given, Tradeoff(1 - diversity, diversity, 1.0, window), state)
 
 
