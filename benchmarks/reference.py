@@ -47,8 +47,12 @@ def check_greedy(
     *,
     ridge: float = RIDGE,
     exempt: Sequence[int] = (),
+    barred: Callable[[list[int]], list[int]] = lambda earlier: [],
 ) -> None:
-    """Raise unless each pick is the best of those left. `exempt` candidates may go anywhere."""
+    """Raise unless each pick is the best of those left.
+
+    `exempt` candidates may go anywhere. `barred` gives those that may not follow the picks so far.
+    """
     raw = np.asarray(scores, np.float64)
     relevance = (raw - raw.min()) / (np.ptp(raw) or 1)
     for slot, pick in enumerate(picks):
@@ -57,7 +61,7 @@ def check_greedy(
         earlier = list(picks[:slot])
         gain = _gain(strategy, similarity, earlier, len(raw), ridge)
         values = (1 - diversity) * relevance + diversity * gain
-        values[[*earlier, *exempt]] = -np.inf
+        values[[*earlier, *exempt, *barred(earlier)]] = -np.inf
         if values[pick] < values.max() - TOLERANCE:
             raise WrongOutput(f"slot {slot + 1} holds candidate {pick}, not {values.argmax()}")
 

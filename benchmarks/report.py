@@ -61,8 +61,9 @@ def verdict(met: bool) -> str:
     return "met" if met else "**missed**"
 
 
-def target_cells(ratio: float, must: float, aim: float) -> dict[str, str]:
-    return {"Must": f"{must}× {verdict(ratio >= must)}", "Aim": f"{aim}× {verdict(ratio >= aim)}"}
+def target_cells(ratio: float, must: float | None, aim: float | None) -> dict[str, str]:
+    targets = {"Must": must, "Aim": aim}
+    return {name: f"{n}× {verdict(ratio >= n)}" if n else "" for name, n in targets.items()}
 
 
 def _table(rows: list[dict[str, str]]) -> str:

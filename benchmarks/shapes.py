@@ -59,7 +59,11 @@ def rows(**columns: list[Any]) -> Candidates:
 
 
 def feed(rng: Generator, count: int = 200) -> Candidates:
-    return rows(id=ids(rng, count), score=scores(rng, count), categories=categories(rng, count))
+    return rows(**feed_columns(rng, count))
+
+
+def feed_columns(rng: Generator, count: int = 200) -> Columns:
+    return ids_and_scores(rng, count) | {"categories": categories(rng, count)}
 
 
 def wide(rng: Generator) -> Candidates:
@@ -120,6 +124,12 @@ def with_attributes(rng: Generator, count: int = 200) -> Candidates:
     ]
 
 
+def excluded_ids(rng: Generator, candidates: Candidates) -> list[str]:
+    """100 items that a user has bought or hidden, of which 20 are among the candidates."""
+    among = rng.choice(len(candidates), 20, replace=False).tolist()
+    return [candidates[n]["id"] for n in among] + ids(rng, 80)
+
+
 def catalog_file() -> Path:
     """A Parquet file with an embedding for every id that `ids` can draw."""
     import pyarrow as pa
@@ -134,6 +144,27 @@ def catalog_file() -> Path:
         pq.write_table(table, unfinished, row_group_size=50_000, use_dictionary=False)
         unfinished.rename(path)
     return path
+
+
+@cache
+def catalog_vectors() -> NDArray[np.float32]:
+    """The embedding of `item-n` is row n."""
+    import pyarrow.parquet as pq
+
+    column = pq.read_table(catalog_file(), columns=["embedding"])["embedding"].combine_chunks()
+    return np.asarray(column.flatten()).reshape(len(column), -1)
+
+
+def plain_catalog() -> Path:
+    """A folder with the same catalog as ids and raw floats, which Java reads with no library."""
+    folder = catalog_file().with_suffix("")
+    if not folder.exists():
+        unfinished = folder.with_suffix(".unfinished")
+        unfinished.mkdir(exist_ok=True)
+        (unfinished / "ids.txt").write_text("".join(f"item-{n}\n" for n in range(ITEMS)))
+        catalog_vectors().astype("<f4").tofile(unfinished / "embeddings.f32")
+        unfinished.rename(folder)
+    return folder
 
 
 def _cut(rng: Generator, lists: list[list[str]]) -> list[list[str]]:

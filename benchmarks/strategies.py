@@ -135,12 +135,10 @@ def handler_alone(plan: Plan) -> None:
             continue  # the same events as `feed`
         events = workload.events(min(len(workload.pool), 8 * 2**20 // len(workload.event(0))))
         handling = plan.micros(_handling(plan.config(workload.config()), events), len(events), 0.1)
-        parsing = plan.micros(partial(_parse, events), len(events))
-        cells = {
-            "Workload": f"`{workload.name}`",
-            "Handler": summary(handling),
-            "`orjson.loads` alone": figure(median(parsing)),
-        }
+        cells = {"Workload": f"`{workload.name}`", "Handler": summary(handling)}
+        if workload.format.name.startswith("json"):
+            parsing = plan.micros(partial(_parse, events), len(events))
+            cells["`orjson.loads` alone"] = figure(median(parsing))
         plan.report.add("The handler without Kafka: CPU µs an event", cells, handling)
 
 

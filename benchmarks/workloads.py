@@ -2,18 +2,19 @@
 
 import gzip
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from benchmarks import shapes
+from benchmarks import formats, shapes
+from benchmarks.formats import Event, Format
+from benchmarks.peers.options import Rules, Task
 
-Event = dict[str, Any]
 Source = Callable[[], Iterable[Event]]
 
 DIVERSITY = 0.4  # the worker's default, given to the peers too
@@ -22,13 +23,25 @@ POOL_BYTES = 32 * 2**20
 POOL_EVENTS = 2000
 
 
+class Target(NamedTuple):
+    """The worker's rate, as a multiple of a peer's."""
+
+    must: float | None = None
+    aim: float | None = None
+
+
+NO_TARGET = Target()
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
     shape: str
     source: Source
-    must: float | None = None
-    aim: float | None = None
+    against_python: Target = NO_TARGET
+    against_streams: Target = NO_TARGET
+    format: Format = formats.JSON_ROWS
+    rules: Rules | None = None
     strategy: str = "mmr"
     partitions: int = 6
     uses_catalog: bool = False
@@ -36,7 +49,7 @@ class Workload:
 
     @cached_property
     def pool(self) -> list[bytes]:
-        """The distinct events, as JSON objects that lack only a request_id."""
+        """The distinct events, as standard JSON objects that lack only a request_id."""
         pool: list[bytes] = []
         size = 0
         for event in islice(self.source(), POOL_EVENTS):
@@ -46,8 +59,12 @@ class Workload:
                 break
         return pool
 
+    @cached_property
+    def encoded(self) -> list[bytes]:
+        return [self.format.encode(orjson.loads(event)) for event in self.pool]
+
     def event(self, number: int) -> bytes:
-        return b'{"request_id":"%d",%b' % (number, self.pool[number % len(self.pool)][1:])
+        return self.format.request_id(b"%d" % number) + self.encoded[number % len(self.encoded)]
 
     def events(self, total: int) -> list[bytes]:
         return [self.event(number) for number in range(total)]
@@ -58,8 +75,32 @@ class Workload:
 
     def config(self) -> str:
         """The worker's settings for this workload, as TOML. All others keep their defaults."""
-        catalog = f'[catalog]\npath = "{self.catalog}"\n' if self.uses_catalog else ""
-        return f'[profiles.default]\nstrategy = "{self.strategy}"\n{catalog}'
+        lines = ["[profiles.default]", f'strategy = "{self.strategy}"']
+        if self.rules:
+            lines += [
+                "[[profiles.default.rules]]",
+                'type = "exclude"',
+                f"where.rating.lt = {self.rules.min_rating}",
+                "[[profiles.default.rules]]",
+                'type = "cap"',
+                'field = "seller"',
+                f"max = {self.rules.max_per_seller}",
+            ]
+        if self.uses_catalog:
+            lines += ["[catalog]", f'path = "{self.catalog}"']
+        return "\n".join([*lines, self.format.settings])
+
+    def task(self) -> Task:
+        """The same settings, for a peer."""
+        is_protobuf = self.format in (formats.PROTOBUF_ROWS, formats.PROTOBUF_COLUMNS)
+        return Task(
+            format=self.format.name,
+            strategy=self.strategy,
+            diversity=DIVERSITY,
+            catalog=self.catalog,
+            descriptor_set=formats.descriptor_set() if is_protobuf else None,
+            rules=self.rules,
+        )
 
 
 def generated(candidates: Callable[[np.random.Generator], Any], k: int, seed: int = 1) -> Source:
@@ -80,7 +121,15 @@ def movielens(path: Path) -> Workload:
                 del event["request_id"]
                 yield event
 
-    return Workload("movielens", "200 films with their genres, k 20", events, must=3, aim=5)
+    shape = "200 films with their genres, k 20"
+    return replace(TARGETED["feed"], name="movielens", shape=shape, source=events)
+
+
+def _with_exclusions() -> Iterator[Event]:
+    rng = np.random.default_rng(2)
+    for event in generated(shapes.with_attributes, k=20)():
+        where = {"id": shapes.excluded_ids(rng, event["candidates"])}
+        yield event | {"rules": [{"type": "exclude", "where": where}]}
 
 
 def _by_name(*workloads: Workload) -> dict[str, Workload]:
@@ -88,53 +137,119 @@ def _by_name(*workloads: Workload) -> dict[str, Workload]:
 
 
 _FEED = generated(shapes.feed, k=20)
+_VECTORS = generated(shapes.vectors_base64, k=20)
+
+MEAN_AGAINST_STREAMS = Target(aim=2)
 
 TARGETED = _by_name(
-    Workload("feed", "200 objects, 1–3 of 40 categories, k 20", _FEED, must=3, aim=5),
+    Workload(
+        "feed",
+        "200 objects, 1–3 of 40 categories, k 20",
+        _FEED,
+        against_python=Target(3.5, 5),
+        against_streams=Target(0.7, 1),
+    ),
+    Workload(
+        "columns",
+        "`feed` as columns",
+        generated(shapes.feed_columns, k=20),
+        against_python=Target(4, 6),
+        against_streams=Target(0.7, 1),
+        format=formats.JSON_COLUMNS,
+    ),
+    Workload(
+        "avro",
+        "`feed` as Avro",
+        _FEED,
+        against_python=Target(3.5, 6),
+        against_streams=Target(aim=1),
+        format=formats.AVRO_ROWS,
+    ),
+    Workload(
+        "protobuf",
+        "`feed` as Protobuf",
+        _FEED,
+        against_python=Target(3.5, 6),
+        against_streams=Target(aim=1),
+        format=formats.PROTOBUF_ROWS,
+    ),
+    Workload(
+        "rules",
+        "`feed` with nested paths, a comparison, a cap and 100 excluded ids",
+        _with_exclusions,
+        against_python=Target(3, 5),
+        format=formats.JSON_NESTED,
+        rules=Rules(min_rating=2, max_per_seller=2),
+    ),
     Workload(
         "small",
         "30 objects, 1–3 of 40 categories, k 10",
         generated(partial(shapes.feed, count=30), k=10),
-        must=2,
-        aim=3,
-    ),
-    Workload(
-        "wide",
-        "2,000 objects, 1–8 of 50,000 Zipf tags, k 100",
-        generated(shapes.wide, k=100),
-        must=5,
-        aim=10,
-    ),
-    Workload(
-        "vectors-json",
-        "100 objects with 64 JSON numbers each, `dpp`, k 20",
-        generated(shapes.vectors_json, k=20),
-        must=2,
-        aim=3,
-        strategy="dpp",
-    ),
-    Workload(
-        "vectors-b64",
-        "Columns, 100 × 384 in base64, `dpp`, k 20",
-        generated(shapes.vectors_base64, k=20),
-        must=3,
-        aim=5,
-        strategy="dpp",
+        against_python=Target(3, 4),
+        against_streams=Target(0.4, 1),
     ),
     Workload(
         "catalog",
         "Columns of 200 ids and scores, from 1 million items × 64, k 20",
         generated(shapes.ids_and_scores, k=20),
-        must=3,
-        aim=5,
+        against_python=Target(4, 6),
+        against_streams=Target(1.5, 3),
+        format=formats.JSON_COLUMNS,
         uses_catalog=True,
+    ),
+    Workload(
+        "vectors-json",
+        "100 objects with 64 JSON numbers each, `dpp`, k 20",
+        generated(shapes.vectors_json, k=20),
+        against_python=Target(2, 3),
+        against_streams=Target(1, 2),
+        strategy="dpp",
+    ),
+    Workload(
+        "vectors-b64",
+        "Columns, 100 × 384 in base64, `dpp`, k 20",
+        _VECTORS,
+        against_python=Target(2.5, 5),
+        against_streams=Target(1.5, 3),
+        format=formats.JSON_COLUMNS,
+        strategy="dpp",
+    ),
+    Workload(
+        "vectors-protobuf",
+        "`vectors-b64` as Protobuf, with the matrix as bytes",
+        _VECTORS,
+        against_python=Target(2.5, 5),
+        against_streams=Target(1.5, 3),
+        format=formats.PROTOBUF_COLUMNS,
+        strategy="dpp",
+    ),
+    Workload(
+        "wide",
+        "2,000 objects, 1–8 of 50,000 Zipf tags, k 100",
+        generated(shapes.wide, k=100),
+        against_python=Target(must=20),
+        against_streams=Target(1, 3),
+    ),
+    Workload(
+        "one-at-a-time",
+        "`feed` at 100 events a second",
+        _FEED,
+        against_python=Target(1.2, 2),
+        against_streams=Target(aim=1),
+        arrivals_per_second=100,
+    ),
+    Workload(
+        "large",
+        "5,000 objects, k 50",
+        generated(partial(shapes.feed, count=5000), k=50),
+        against_python=Target(must=4),
+        against_streams=Target(1.2, 2),
     ),
 )
 
 # Shapes without a target, which show whether the lead holds away from what was profiled.
 UNTUNED = _by_name(
     Workload("tiny", "8 objects, k 5", generated(partial(shapes.feed, count=8), k=5)),
-    Workload("large", "5,000 objects, k 50", generated(partial(shapes.feed, count=5000), k=50)),
     Workload("long-ids", "`feed` with ids of 65 characters", generated(shapes.long_ids, k=20)),
     Workload(
         "non-ascii",
@@ -150,7 +265,6 @@ UNTUNED = _by_name(
         "payloads", "`feed` with a nested payload per item", generated(shapes.with_payloads, k=20)
     ),
     Workload("many-partitions", "`feed` on 64 partitions", _FEED, partitions=64),
-    Workload("one-at-a-time", "`feed` at 100 events a second", _FEED, arrivals_per_second=100),
 )
 
 

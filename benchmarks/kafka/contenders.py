@@ -1,18 +1,20 @@
 """Who races, and the command that starts each of them."""
 
-import hashlib
-import subprocess
 import sys
-import venv
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.cache import cache_folder
+from benchmarks import builds, shapes
 from benchmarks.kafka.cluster import Route
 from benchmarks.peers.options import Options
-from benchmarks.workloads import DIVERSITY, Workload
+from benchmarks.workloads import Workload
 
-PEERS_FOLDER = Path(__file__).parents[1] / "peers"
+JAVA_OPTIONS = (
+    "-Xmx2g",
+    "-XX:+UseSerialGC",  # the collector that takes the least CPU time
+    "-XX:-UseDynamicNumberOfCompilerThreads",  # one that ended would take its CPU count along
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+)
 
 
 @dataclass(frozen=True)
@@ -44,52 +46,56 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class Peer:
+class PythonPeer:
     name: str
     module: str
     requirements: str
     copies: int = 1
 
     def command(self, workload: Workload, route: Route, folder: Path) -> list[str]:
-        options = Options(
-            bootstrap_servers=route.bootstrap_servers,
-            group=route.group,
-            input=route.input,
-            output=route.output,
-            strategy=workload.strategy,
-            diversity=DIVERSITY,
-            catalog=workload.catalog,
-        )
-        module = f"benchmarks.peers.{self.module}"
-        return [str(self.python()), "-m", module, options.model_dump_json()]
-
-    def python(self) -> Path:
-        """The interpreter of this peer's own environment, which is built on first use."""
-        requirements = PEERS_FOLDER / self.requirements
-        digest = hashlib.sha256(requirements.read_bytes() + sys.version.encode()).hexdigest()
-        home = cache_folder() / f"{requirements.stem}-{digest[:12]}"
-        python, finished = home / "bin/python", home / "installed"
-        if not finished.exists():
-            print(f"Installing {requirements.name} into {home}", file=sys.stderr)
-            venv.create(home, clear=True, symlinks=True, with_pip=True)
-            subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
-            finished.touch()
-        return python
+        python = builds.python_with(self.requirements)
+        options = _options(workload, route).model_dump_json()
+        return [str(python), "-m", f"benchmarks.peers.{self.module}", options]
 
 
-Contender = Worker | Peer
+@dataclass(frozen=True)
+class KafkaStreams:
+    name: str = "Kafka Streams"
+    copies: int = 1
+
+    def command(self, workload: Workload, route: Route, folder: Path) -> list[str]:
+        options = _options(workload, route)
+        if workload.uses_catalog:
+            options.task.catalog = shapes.plain_catalog()
+        java = ["java", *JAVA_OPTIONS, "-cp", builds.streams_classpath()]
+        return [*java, "peer.Main", options.model_dump_json()]
+
+
+def _options(workload: Workload, route: Route) -> Options:
+    return Options(
+        bootstrap_servers=route.bootstrap_servers,
+        group=route.group,
+        input=route.input,
+        output=route.output,
+        task=workload.task(),
+    )
+
+
+Contender = Worker | PythonPeer | KafkaStreams
 
 WORKER = Worker()
-FLOOR = Peer("floor", "floor", "plain.txt")
-PEERS = (
-    Peer("aiokafka", "with_aiokafka", "plain.txt"),
-    Peer("Quix Streams", "with_quix", "frameworks.txt"),
-    Peer("FastStream", "with_faststream", "frameworks.txt"),
+STREAMS = KafkaStreams()
+FLOOR = PythonPeer("floor", "floor", "plain.txt")
+PYTHON_PEERS = (
+    PythonPeer("aiokafka", "with_aiokafka", "plain.txt"),
+    PythonPeer("Quix Streams", "with_quix", "frameworks.txt"),
+    PythonPeer("FastStream", "with_faststream", "frameworks.txt"),
 )
 CONTENDERS: dict[str, Contender] = {
     "worker": WORKER,
-    "aiokafka": PEERS[0],
-    "quix": PEERS[1],
-    "faststream": PEERS[2],
+    "streams": STREAMS,
+    "aiokafka": PYTHON_PEERS[0],
+    "quix": PYTHON_PEERS[1],
+    "faststream": PYTHON_PEERS[2],
     "floor": FLOOR,
 }

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.kafka.checks import Checker
+from benchmarks.checks import Checker
 from benchmarks.kafka.cluster import Cluster, Record
-from benchmarks.kafka.contenders import FLOOR, Contender, Worker
-from benchmarks.kafka.process import Process
+from benchmarks.kafka.contenders import FLOOR, PYTHON_PEERS, Contender, Worker
+from benchmarks.process import Process
 from benchmarks.reference import WrongOutput
 from benchmarks.workloads import Workload
 
@@ -51,7 +51,7 @@ class Lane:
         self._folder = Path(stack.enter_context(TemporaryDirectory(prefix="rerank-benchmark-")))
         self._command = contender.command(workload, self._route, self._folder)
         self._is_worker = isinstance(contender, Worker)
-        self._checker = Checker(workload, is_worker=self._is_worker)
+        self._checker = Checker(workload, uses_pyversity=contender in PYTHON_PEERS)
         self._sent = 0
 
     def start(self) -> None:
@@ -148,7 +148,8 @@ class Lane:
         return ((number, self.workload.event(number)) for number in numbers)
 
     def _cpu_seconds(self) -> float:
-        return sum(process.cpu_seconds() for process in self.processes)
+        """Without a JVM's compiler, which goes on for minutes but which a service outlasts."""
+        return sum(each.cpu_seconds() - each.compiler_seconds() for each in self.processes)
 
     def _wrong(self, problem: str) -> WrongOutput:
         return WrongOutput(f"{self.contender.name} on {self.workload.name}: {problem}")

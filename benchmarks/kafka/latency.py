@@ -7,13 +7,15 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.kafka.contenders import FLOOR, PEERS, WORKER
+from benchmarks.kafka.contenders import FLOOR, PYTHON_PEERS, WORKER
 from benchmarks.kafka.lane import Lane, Turn, serving
-from benchmarks.kafka.plan import Plan, best_peer
+from benchmarks.kafka.plan import Plan, best_python_peer
+from benchmarks.kafka.warm_up import warm_up_for_trickle
 from benchmarks.report import figure, summary, verdict
 from benchmarks.workloads import TARGETED
 
-# The load, as a share of the best peer's capacity, and the most that our p99 may be of the best.
+# The load, as a share of the best Python peer's capacity, and the most that our p99 may be of the
+# lowest among the Python peers.
 TARGETS = {0.2: 1.0, 0.8: 0.5}
 START_UP_S = 3
 
@@ -23,8 +25,9 @@ def latency(plan: Plan) -> None:
     with serving(plan.cluster, TARGETED["feed"], contenders) as lanes:
         drains = plan.race(lanes, plan.seconds)
         capacities = {name: [turn.per_second for turn in runs] for name, runs in drains.items()}
-        # With no peer in the run, the loads are shares of the worker's own capacity.
-        capacity = median(capacities[best_peer(capacities) or WORKER.name])
+        # With no Python peer in the run, the loads are shares of the worker's own capacity.
+        capacity = median(capacities[best_python_peer(capacities) or WORKER.name])
+        warm_up_for_trickle(lanes)
         for load, allowed in TARGETS.items():
             rate = load * capacity
             events = round(rate * 2 * plan.seconds)
@@ -34,10 +37,10 @@ def latency(plan: Plan) -> None:
             cells = {"Load": f"{load:.0%}", "Events a second": figure(rate)}
             for name, each in figures.items():
                 cells[name] = f"{figure(median(each['p50']))} / {summary(each['p99'])}"
-            peers = [p99[peer.name] for peer in PEERS if peer.name in p99]
+            peers = [p99[peer.name] for peer in PYTHON_PEERS if peer.name in p99]
             if peers and WORKER.name in p99:
                 share = p99[WORKER.name] / min(peers)
-                cells["p99 against the best peer's"] = f"{share:.0%}"
+                cells["p99 against the best Python peer's"] = f"{share:.0%}"
                 cells["Must"] = f"at most {allowed:.0%} {verdict(share <= allowed)}"
             plan.report.add("Latency on `feed`, p50 / p99 in ms", cells, figures)
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from benchmarks.kafka.cluster import Cluster
-from benchmarks.kafka.contenders import PEERS, Contender
+from benchmarks.kafka.contenders import PYTHON_PEERS, Contender
 from benchmarks.kafka.lane import Lane, Turn
+from benchmarks.kafka.warm_up import warm_up, warm_up_for_trickle
 from benchmarks.reference import WrongOutput
 from benchmarks.report import Report
 from benchmarks.workloads import Workload
-
-MAX_TURN_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -47,23 +46,13 @@ class Plan:
 
     def race(self, lanes: list[Lane], seconds: float) -> dict[str, list[Turn]]:
         """Turns of about `seconds` each, after a warm-up that finds each contender's pace."""
-        if rate := lanes[0].workload.arrivals_per_second:
-            return self.alternate(lanes, lambda lane: lane.trickle(round(rate * seconds), rate))
         sizes = {lane: warm_up(lane, seconds) for lane in lanes}
+        if rate := lanes[0].workload.arrivals_per_second:
+            warm_up_for_trickle(lanes)
+            return self.alternate(lanes, lambda lane: lane.trickle(round(rate * seconds), rate))
         return self.alternate(lanes, lambda lane: lane.drain(sizes[lane]))
 
 
-def warm_up(lane: Lane, seconds: float) -> int:
-    """How many events keep the contender busy for that long."""
-    most = MAX_TURN_BYTES // len(lane.workload.event(0))
-    events = 2
-    while True:
-        turn = lane.drain(events)
-        if turn.cpu_seconds > seconds / 6 or events >= most / 6:
-            return min(max(round(turn.per_cpu_second * seconds), 2), most)
-        events = min(max(round(turn.per_cpu_second * seconds / 3), 2 * events), most)
-
-
-def best_peer(rates: dict[str, list[float]]) -> str | None:
-    names = [peer.name for peer in PEERS if peer.name in rates]
+def best_python_peer(rates: dict[str, list[float]]) -> str | None:
+    names = [peer.name for peer in PYTHON_PEERS if peer.name in rates]
     return max(names, key=lambda name: median(rates[name]), default=None)

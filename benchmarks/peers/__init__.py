@@ -1,1 +1,1 @@
-"""What a Python engineer would assemble today. Nothing here imports rerank-worker."""
+"""What a Python or Java team would assemble today. Nothing here imports rerank-worker."""

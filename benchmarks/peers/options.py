@@ -11,14 +11,28 @@ AIOKAFKA_CONSUMER: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max
 AIOKAFKA_PRODUCER: dict[str, Any] = {"enable_idempotence": True, "max_batch_size": 512 * 1024}
 
 
+class Rules(BaseModel):
+    min_rating: float
+    max_per_seller: int
+
+
+class Task(BaseModel):
+    """How to read and rank a workload's events."""
+
+    format: str
+    strategy: str
+    diversity: float
+    catalog: Path | None
+    descriptor_set: Path | None
+    rules: Rules | None
+
+
 class Options(BaseModel):
     bootstrap_servers: str
     group: str
     input: str
     output: str
-    strategy: str
-    diversity: float
-    catalog: Path | None
+    task: Task
 
     @classmethod
     def from_argv(cls) -> Self:

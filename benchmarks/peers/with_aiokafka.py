@@ -8,4 +8,4 @@ from benchmarks.peers.reranking import Reranker
 
 if __name__ == "__main__":
     options = Options.from_argv()
-    uvloop.run(relay(options, Reranker(options.strategy, options.diversity, options.catalog)))
+    uvloop.run(relay(options, Reranker(options.task)))

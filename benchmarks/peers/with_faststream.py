@@ -15,7 +15,7 @@ async def leave_as_bytes(message: KafkaMessage) -> None:
 
 async def serve(options: Options) -> None:
     broker = KafkaBroker(options.bootstrap_servers, logger=None, **AIOKAFKA_PRODUCER)
-    rerank = Reranker(options.strategy, options.diversity, options.catalog)
+    rerank = Reranker(options.task)
 
     async def handle(message: KafkaMessage) -> None:
         deliveries = [

@@ -15,7 +15,7 @@ if __name__ == "__main__":
         producer_extra_config={"socket.nagle.disable": True},
         consumer_extra_config={"socket.nagle.disable": True},
     )
-    rerank = Reranker(options.strategy, options.diversity, options.catalog)
+    rerank = Reranker(options.task)
     lists = app.dataframe(app.topic(options.input, value_deserializer="bytes"))
     lists.apply(rerank).to_topic(app.topic(options.output, value_serializer="bytes"))
     app.run()

@@ -1,7 +1,7 @@
 import orjson
 import pytest
 
-from benchmarks.kafka.checks import Checker
+from benchmarks.checks import Checker
 from benchmarks.reference import WrongOutput, overlap
 from benchmarks.workloads import Workload
 
@@ -16,7 +16,7 @@ EVENT = {
 
 
 def checker(strategy="mmr"):
-    return Checker(Workload("one", "", lambda: [EVENT], strategy=strategy), is_worker=True)
+    return Checker(Workload("one", "", lambda: [EVENT], strategy=strategy), uses_pyversity=False)
 
 
 def result(ids, request_id="0", scores=SCORES):

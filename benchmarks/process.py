@@ -5,9 +5,12 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
+# This checkout's code, whichever one is installed.
+PYTHONPATH = os.pathsep.join(map(str, [ROOT, ROOT / "worker", ROOT / "schemas"]))
 
 
 class Process:
@@ -18,7 +21,7 @@ class Process:
             self._child = subprocess.Popen(
                 command,
                 cwd=log.parent,
-                env=env | {"PYTHONPATH": str(ROOT)},
+                env=env | {"PYTHONPATH": PYTHONPATH},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -29,6 +32,15 @@ class Process:
     def cpu_seconds(self) -> float:
         """User and system time, over all its threads."""
         return time.clock_gettime(self._clock.value)
+
+    def compiler_seconds(self) -> float:
+        """The part of that which a JVM's JIT compiler threads have used."""
+        nanoseconds = 0
+        for thread in Path(f"/proc/{self._child.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):  # the thread has just ended
+                if "CompilerThre" in (thread / "comm").read_text():  # Linux cuts the name short
+                    nanoseconds += int((thread / "schedstat").read_text().split()[0])
+        return nanoseconds / 1e9
 
     def resident_mb(self) -> float:
         return self._status_mb("VmRSS")
