@@ -6,7 +6,7 @@ JOBS ?= 3
 IN_PARALLEL := --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo kernels test test-quick test-lowest test-image faults lint
-.PHONY: bench-kafka bench-library bench-strategies bench-frontier
+.PHONY: bench-kafka bench-serve bench-library bench-strategies bench-frontier
 
 demo: .venv/demo.installed
 	$(BIN)/rerank-worker demo
@@ -42,7 +42,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench-kafka bench-library bench-strategies bench-frontier: bench-%: .venv/bench.installed
+bench-kafka bench-serve bench-library bench-strategies bench-frontier: bench-%: .venv/bench.installed
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 $(BIN)/pip:

@@ -11,6 +11,7 @@ from benchmarks.workloads import Workload, all_workloads
 T = TypeVar("T")
 
 Runs = Annotated[int, typer.Option(min=1, help="Measured turns for each contender.")]
+Seconds = Annotated[float, typer.Option(min=0.05, help="The length of a turn.")]
 Out = Annotated[Path, typer.Option(help="The folder for the tables and JSON.", show_default=False)]
 Sections = Annotated[str | None, typer.Option(help="Sections to run, with commas between them.")]
 Workloads = Annotated[str | None, typer.Option(help="Workloads to run, with commas between them.")]

@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # This checkout's code, whichever one is installed.
 PYTHONPATH = os.pathsep.join(map(str, [ROOT, ROOT / "worker", ROOT / "schemas"]))
+PATIENCE_S = 300  # long enough to compile the kernels and load a catalog on a busy machine
 
 
 class Process:

@@ -36,7 +36,7 @@ def main(
     contenders: Annotated[str | None, typer.Option(help=f"Of {','.join(CONTENDERS)}.")] = None,
     movielens: options.Movielens = None,
     runs: options.Runs = 5,
-    seconds: Annotated[float, typer.Option(min=0.05, help="The length of a turn.")] = 0.7,
+    seconds: options.Seconds = 0.7,
     soak_events: Annotated[int, typer.Option(min=1, help="The soak's backlog.")] = 1_000_000,
     out: options.Out = RESULTS,
     measure: Annotated[bool, typer.Option(help="Or only show the saved results.")] = True,

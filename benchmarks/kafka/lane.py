@@ -4,35 +4,18 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.checks import Checker
 from benchmarks.kafka.cluster import Cluster, Record
 from benchmarks.kafka.contenders import FLOOR, PYTHON_PEERS, Contender, Worker
-from benchmarks.process import Process
+from benchmarks.process import PATIENCE_S, Process
 from benchmarks.reference import WrongOutput
+from benchmarks.turns import Turn
 from benchmarks.workloads import Workload
 
-PATIENCE_S = 300  # long enough to compile the kernels and load a catalog on a busy machine
 SETTLE_S = 0.02  # for the acknowledgements and commit that follow the last result
-
-
-@dataclass(frozen=True)
-class Turn:
-    events: int
-    cpu_seconds: float
-    wall_seconds: float
-    latencies: tuple[float, ...] = ()
-
-    @property
-    def per_cpu_second(self) -> float:
-        return self.events / self.cpu_seconds
-
-    @property
-    def per_second(self) -> float:
-        return self.events / self.wall_seconds
 
 
 class Lane:

@@ -8,10 +8,11 @@ from statistics import median
 import numpy as np
 
 from benchmarks.kafka.contenders import FLOOR, PYTHON_PEERS, WORKER
-from benchmarks.kafka.lane import Lane, Turn, serving
+from benchmarks.kafka.lane import Lane, serving
 from benchmarks.kafka.plan import Plan, best_python_peer
 from benchmarks.kafka.warm_up import warm_up_for_trickle
 from benchmarks.report import figure, summary, verdict
+from benchmarks.turns import Turn
 from benchmarks.workloads import TARGETED
 
 # The load, as a share of the best Python peer's capacity, and the most that our p99 may be of the

@@ -8,10 +8,11 @@ from statistics import median
 
 from benchmarks.kafka.cluster import Cluster
 from benchmarks.kafka.contenders import PYTHON_PEERS, Contender
-from benchmarks.kafka.lane import Lane, Turn
+from benchmarks.kafka.lane import Lane
 from benchmarks.kafka.warm_up import warm_up, warm_up_for_trickle
 from benchmarks.reference import WrongOutput
 from benchmarks.report import Report
+from benchmarks.turns import Turn, rotate
 from benchmarks.workloads import Workload
 
 
@@ -36,13 +37,7 @@ class Plan:
             self.failures.append(error)
 
     def alternate(self, lanes: list[Lane], turn: Callable[[Lane], Turn]) -> dict[str, list[Turn]]:
-        """A turn each per run. The order rotates, so that nobody always follows the same one."""
-        turns: dict[str, list[Turn]] = {lane.contender.name: [] for lane in lanes}
-        for run in range(self.runs):
-            first = run % len(lanes)
-            for lane in lanes[first:] + lanes[:first]:
-                turns[lane.contender.name].append(turn(lane))
-        return turns
+        return rotate({lane.contender.name: lane for lane in lanes}, self.runs, turn)
 
     def race(self, lanes: list[Lane], seconds: float) -> dict[str, list[Turn]]:
         """Turns of about `seconds` each, after a warm-up that finds each contender's pace."""

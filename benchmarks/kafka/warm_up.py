@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks.kafka.contenders import STREAMS
-from benchmarks.kafka.lane import Lane, Turn
-
-MAX_TURN_BYTES = 128 * 2**20
+from benchmarks.kafka.lane import Lane
+from benchmarks.turns import Turn, turn_size
 
 # A JVM first gets 40,000 events, or as many bytes as that many of `feed` hold.
 JIT_EVENTS = 40_000
@@ -21,21 +20,11 @@ JIT_TRICKLE_PER_SECOND = 2000
 
 def warm_up(lane: Lane, seconds: float) -> int:
     """How many events keep the contender busy for that long."""
-    size = len(lane.workload.event(0))
-    most = MAX_TURN_BYTES // size
-
-    def events_in(turn: Turn, seconds: float) -> int:
-        return min(max(round(turn.per_cpu_second * seconds), 2), most)
-
-    if lane.contender == STREAMS:
-        events = min(JIT_EVENTS, JIT_BYTES // size) // JIT_TURNS
-        return events_in(_until_steady(partial(lane.drain, events)), seconds)
-    events = 2
-    while True:
-        turn = lane.drain(events)
-        if turn.cpu_seconds > seconds / 6 or events >= most / 6:
-            return events_in(turn, seconds)
-        events = min(max(events_in(turn, seconds / 3), 2 * events), most)
+    event_bytes = len(lane.workload.event(0))
+    if lane.contender != STREAMS:
+        return turn_size(lane.drain, seconds, event_bytes)
+    events = min(JIT_EVENTS, JIT_BYTES // event_bytes) // JIT_TURNS
+    return _until_steady(partial(lane.drain, events)).events_in(seconds, event_bytes)
 
 
 def warm_up_for_trickle(lanes: list[Lane]) -> None:

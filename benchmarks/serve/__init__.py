@@ -1,0 +1,1 @@
+"""The race over HTTP: `python -m benchmarks.serve --help`."""
