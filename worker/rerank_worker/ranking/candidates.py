@@ -45,7 +45,7 @@ def _tidy(
     scores: Array, order: Array, mask_below: float, ids: Array, remembered: int
 ) -> tuple[tuple[Array, ...], Dropped]:
     count = len(scores)
-    row_of = np.full(len(ids), -1, np.int64)
+    rows, row_of = np.empty(count, np.int64), np.full(len(ids), -1, np.int64)
     kept = missing = masked = distinct = 0
     for place in range(count):
         row = order[place]
@@ -54,7 +54,7 @@ def _tidy(
         elif scores[row] <= mask_below:
             masked += 1
         elif not len(ids) or row_of[ids[row]] < 0:
-            order[kept] = row
+            rows[kept] = row
             kept += 1
             if len(ids):
                 row_of[ids[row]] = row
@@ -62,19 +62,14 @@ def _tidy(
         distinct = max(distinct, code + 1)
 
     candidates = Candidates(
-        order[:kept],
+        rows[:kept],
         np.ones(count + remembered),
         np.zeros(count + remembered, np.uint8),
         np.empty(remembered, np.int64),
     )
     if kept:
-        _scale_to_unit(
-            scores,
-            candidates.order,
-            scores[order[kept - 1]],
-            scores[order[0]],
-            candidates.relevance,
-        )
+        low, high = scores[rows[kept - 1]], scores[rows[0]]
+        _scale_to_unit(scores, candidates.order, low, high, candidates.relevance)
     for at in range(count, len(ids)):
         row, recent = row_of[ids[at]], at - (len(ids) - remembered)
         if row >= 0:

@@ -4,7 +4,7 @@ import struct
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.errors import CorruptRecordException
@@ -82,12 +82,13 @@ class Fetched:
     def __init__(
         self,
         source: TopicPartition,
-        data: bytes,
+        data: memoryview,
         aborted: list[tuple[int, int]] | None,
         offset: int,
         budget: Budget,
     ) -> None:
-        self.size, self.next_fetch_offset, self.is_finished = len(data), offset, False
+        self.response: Any = data.obj  # what `data` is a view of
+        self.next_fetch_offset, self.is_finished = offset, False
         self._source, self._budget = source, budget
         self._steps = _read_batches(source, data, aborted or [], budget)
 
@@ -123,7 +124,7 @@ class _BatchEnd(NamedTuple):
     next_offset: int  # past any records that compaction took from the batch's end
 
 
-def batch_spans(data: bytes) -> Iterator[tuple[int, int]]:
+def batch_spans(data: memoryview) -> Iterator[tuple[int, int]]:
     """Where each whole batch starts and ends."""
     start = 0
     while start + _MAGIC_AT < len(data):
@@ -135,37 +136,35 @@ def batch_spans(data: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _read_batches(
-    source: TopicPartition, data: bytes, aborted: list[tuple[int, int]], budget: Budget
+    source: TopicPartition, data: memoryview, aborted: list[tuple[int, int]], budget: Budget
 ) -> Iterator[Record | _BatchEnd | Waiting]:
     upcoming = sorted(aborted, key=lambda transaction: transaction[1], reverse=True)
     aborting: set[int] = set()
     for start, end in batch_spans(data):
         if data[start + _MAGIC_AT] < 2:
-            yield from _read_message_set(source, data[start:end])
+            yield from _read_message_set(source, bytes(data[start:end]))
             continue
         header = _Header._make(_HEADER.unpack_from(data, start))
         # In hardware, which serves 5% more small lists a second, and 39% more with embeddings.
-        if crc32.iscsi(memoryview(data)[start + _CHECKED_FROM : end]) != header.crc:
+        if crc32.iscsi(data[start + _CHECKED_FROM : end]) != header.crc:
             raise CorruptRecordException
         while upcoming and upcoming[-1][1] <= header.base_offset:
             aborting.add(upcoming.pop()[0])
         if header.attributes & _CONTROL:  # the marker that ends a transaction
             aborting.discard(header.producer_id)
         elif not (header.attributes & _TRANSACTIONAL and header.producer_id in aborting):
-            yield from _read_batch(source, header, data, slice(start + _HEADER.size, end), budget)
+            yield from _read_batch(source, header, data[start + _HEADER.size : end], budget)
         yield _BatchEnd(header.base_offset + header.last_offset_delta + 1)
 
 
 def _read_batch(
-    source: TopicPartition, header: _Header, data: bytes, body: slice, budget: Budget
+    source: TopicPartition, header: _Header, body: memoryview, budget: Budget
 ) -> Iterator[Record | Waiting]:
     codec, (topic, partition) = header.attributes & _CODEC, source
     offset, timestamp = header.base_offset, header.base_timestamp
-    with closing(budget.decompress(codec, memoryview(data)[body])) as pieces:
-        if codec:
-            reader = RecordReader(b"", 0, pieces, budget.max_value_bytes)
-        else:
-            reader = RecordReader(data, body.start, iter(()), budget.max_value_bytes)
+    with closing(budget.decompress(codec, body)) as pieces:
+        data = (b"", pieces) if codec else (body, iter(()))
+        reader = RecordReader(*data, budget.max_value_bytes)
         for _ in range(header.records):
             record = Record(topic, partition, offset, timestamp, None, None, [])
             yield from reader.read(record)

@@ -13,7 +13,7 @@ from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S
 from rerank_worker.kafka.client.patches import Consumer
 from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.client.security import client_options, consumer_options
-from rerank_worker.kafka.client.timeouts import stall_timeout
+from rerank_worker.kafka.client.timeouts import StallTimeout
 from rerank_worker.kafka.client.topics import require_topics
 
 FETCH_BYTES = 4 * 2**20
@@ -66,7 +66,7 @@ async def read_before(consumer: Consumer, partition: TopicPartition, end: int) -
     """The next records before `end`, or none when there are no more. Other partitions pause."""
     consumer.pause(*consumer.assignment() - {partition})
     consumer.resume(partition)
-    async with stall_timeout(DELIVERY_TIMEOUT_S, lambda: consumer.progressed_at):
+    async with StallTimeout(DELIVERY_TIMEOUT_S, lambda: consumer.progressed_at):
         while await consumer.position(partition) < end:
             taken = await consumer.getmany(
                 partition, timeout_ms=100, max_records=_RECORDS_AT_A_TIME

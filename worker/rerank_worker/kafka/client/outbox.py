@@ -18,7 +18,7 @@ from rerank_worker.kafka.client.errors import Interruption, StreamError
 from rerank_worker.kafka.client.patches import Producer
 from rerank_worker.kafka.client.records import HEADER_OVERHEAD, Headers
 from rerank_worker.kafka.client.security import client_options
-from rerank_worker.kafka.client.timeouts import stall_timeout
+from rerank_worker.kafka.client.timeouts import StallTimeout
 
 # How long a request may make no progress. aiokafka would retry for ever.
 DELIVERY_TIMEOUT_S = 30
@@ -120,7 +120,7 @@ class Outbox:
     async def _waiting(self, producer: Producer, names: Callable[[], str]) -> AsyncIterator[None]:
         self.waiting_for, self.waiting_since = names, time.monotonic()
         try:
-            async with stall_timeout(DELIVERY_TIMEOUT_S, lambda: producer.client.progressed_at):
+            async with StallTimeout(DELIVERY_TIMEOUT_S, lambda: producer.client.progressed_at):
                 yield
         except TimeoutError:
             raise Interruption(f"no acknowledgement from {names()}") from None

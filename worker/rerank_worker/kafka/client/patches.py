@@ -9,7 +9,7 @@ import errno
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -28,9 +28,10 @@ from rerank_worker.kafka.client.protocol import (
     StaticHeartbeat,
 )
 from rerank_worker.kafka.client.records import Record
-from rerank_worker.kafka.client.timeouts import stall_timeout
+from rerank_worker.kafka.client.sockets import Data, SocketReader, open_response
+from rerank_worker.kafka.client.timeouts import StallTimeout
 
-# Fetching pauses while this much is unread, besides what the fullest partition holds.
+# Fetching pauses while this much is unread, besides the largest response.
 MAX_FETCHED_BYTES = 48 * 2**20
 _LARGE_RESPONSE_BYTES = 8 * 2**20
 _RETRY_S = 0.1
@@ -48,10 +49,14 @@ def _using(function: Any, **replacements: Any) -> Any:
 class _Connection(AIOKafkaConnection):  # type: ignore[misc]
     """A request does not time out while its bytes move, or while a quota holds it back."""
 
+    _send = _using(AIOKafkaConnection.send, wait_for=lambda response, _timeout: response)
+    _handle_frame = _using(
+        AIOKafkaConnection._handle_frame, io=SimpleNamespace(BytesIO=open_response)
+    )
+
     def __init__(self, client: "Client", *address: Any, **options: Any) -> None:
         super().__init__(*address, **options)
-        self._client, self._patience_s = client, self._request_timeout
-        self._buffered, self._moved_at = (0, 0), 0.0
+        self._client, self._moved, self._moved_at = client, (0, 0), 0.0
 
     async def connect(self) -> Any:
         try:
@@ -62,14 +67,10 @@ class _Connection(AIOKafkaConnection):  # type: ignore[misc]
             raise
 
     def send(self, request: Any, expect_response: bool = True) -> Any:
-        self._request_timeout = None
-        try:
-            return self._wait_for(super().send(request, expect_response))
-        finally:
-            self._request_timeout = self._patience_s
+        return self._wait_for(self._send(request, expect_response))
 
     async def _wait_for(self, pending: Awaitable[Any]) -> Any:
-        async with stall_timeout(self._patience_s, self._progressed_at):
+        async with StallTimeout(self._request_timeout, self._progressed_at):
             response = await pending
         if throttle_ms := getattr(response, "throttle_time_ms", 0):
             self._note_progress(time.monotonic() + throttle_ms / 1000)
@@ -81,14 +82,15 @@ class _Connection(AIOKafkaConnection):  # type: ignore[misc]
 
     def _progressed_at(self) -> float:
         if self._reader is not None:
-            buffered = len(self._reader._buffer), self._writer.transport.get_write_buffer_size()
-            if buffered != self._buffered:
-                self._buffered = buffered
+            moved = self._socket.received, self._writer.transport.get_write_buffer_size()
+            if moved != self._moved:
+                self._moved = moved
                 self._note_progress(time.monotonic())
         return float(max(self._moved_at, self._last_action))
 
     def _create_reader_task(self) -> Any:
-        self._reader.readexactly = partial(self._client.read_response, self._reader.readexactly)
+        self._socket = SocketReader(self._writer.transport)
+        self._reader.readexactly = partial(self._client.read_response, self._socket.read)
         return super()._create_reader_task()
 
 
@@ -115,7 +117,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
             await asyncio.sleep(_RETRY_S)
         return response
 
-    async def read_response(self, read: Callable[[int], Awaitable[bytes]], size: int) -> bytes:
+    async def read_response(self, read: Callable[[int], Awaitable[Data]], size: int) -> Data:
         """Every broker sends a first batch whole, however large. Those are let in one by one."""
         if size < _LARGE_RESPONSE_BYTES:
             return await read(size)
@@ -134,8 +136,8 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
 class _RawBatches:
     """Stands in for aiokafka's MemoryRecords, and leaves the reading to `Fetched`."""
 
-    def __init__(self, data: bytes | None) -> None:
-        self.data = data or b""
+    def __init__(self, data: Data | None) -> None:
+        self.data = memoryview(data or b"")
 
     def has_next(self) -> bool:
         return any(batch_spans(self.data))
@@ -177,7 +179,8 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
 
     def _has_room(self) -> bool:
         held = (getattr(result, "_partition_records", None) for result in self._records.values())
-        sizes = [fetched.size for fetched in held if fetched]
+        # A partition's share of a response keeps all of that response in memory.
+        sizes = {id(each.response): len(each.response) for each in held if each}.values()
         return sum(sizes) - max(sizes, default=0) < MAX_FETCHED_BYTES
 
     def _get_actions_per_node(self, assignment: Any) -> Any:

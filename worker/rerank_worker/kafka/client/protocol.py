@@ -18,14 +18,16 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import (
     Boolean,
     CompactArray,
-    CompactBytes,
     CompactString,
     Int8,
     Int16,
     Int32,
     Int64,
     Schema,
+    UnsignedVarInt32,
 )
+
+from rerank_worker.kafka.client.sockets import Data, LargeResponse
 
 NO_ID = UUID(int=0)
 UNSTABLE_OFFSET_COMMIT = 88
@@ -42,6 +44,13 @@ class _Uuid:
     @staticmethod
     def decode(data: BytesIO) -> UUID:
         return UUID(bytes=data.read(16))
+
+
+class _Batches:
+    @staticmethod
+    def decode(data: BytesIO | LargeResponse) -> Data:
+        size = max(UnsignedVarInt32.decode(data) - 1, 0)
+        return data.view(size) if isinstance(data, LargeResponse) else data.read(size)
 
 
 def _fields(**types: Any) -> Any:
@@ -91,7 +100,7 @@ _FETCH_V13 = _version(
         topics=_array(id=_Uuid, partitions=_array(
             partition=Int32, error_code=Int16, high_watermark=Int64, last_stable_offset=Int64,
             log_start_offset=Int64, aborted=_array(producer_id=Int64, first_offset=Int64),
-            preferred_read_replica=Int32, records=CompactBytes))),
+            preferred_read_replica=Int32, records=_Batches))),
 )
 _OFFSET_FETCH_V7 = _version(
     9, 7,

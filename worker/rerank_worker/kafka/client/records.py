@@ -3,6 +3,8 @@
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
+from rerank_worker.kafka.client.sockets import Data
+
 MAX_KEY_AND_HEADER_BYTES = 2**20
 # What Python needs for a record and for a header, beyond their bytes.
 RECORD_OVERHEAD, HEADER_OVERHEAD = 500, 64
@@ -28,12 +30,10 @@ class Record:
 
 
 class RecordReader:
-    """Reads `data` from `at`, and then `pieces`."""
+    """Reads `data`, and then `pieces`."""
 
-    def __init__(
-        self, data: bytes, at: int, pieces: Iterator[bytes | Waiting], max_value_bytes: int
-    ) -> None:
-        self._data, self._at, self._pieces = data, at, pieces
+    def __init__(self, data: Data, pieces: Iterator[bytes | Waiting], max_value_bytes: int) -> None:
+        self._data, self._at, self._pieces = data, 0, pieces
         self._max_value_bytes = max_value_bytes
         self._dropped = 0  # how many bytes came before `data`
 
@@ -81,26 +81,29 @@ class RecordReader:
 
     def _slice(self, size: int) -> bytes:
         self._at += size
-        return self._data[self._at - size : self._at]
+        return bytes(self._data[self._at - size : self._at])
 
     def _varint(self) -> int:
-        number = shift = 0
-        while True:
-            byte = self._data[self._at]
-            self._at += 1
-            number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return (number >> 1) ^ -(number & 1)
-            if (shift := shift + 7) > 63:
+        data, at = self._data, self._at
+        byte, shift = data[at], 7
+        number = byte & 0x7F
+        while byte > 0x7F:
+            if shift > 63:
                 raise ValueError("a number is too long")
+            at += 1
+            byte = data[at]
+            number |= (byte & 0x7F) << shift
+            shift += 7
+        self._at = at + 1
+        return (number >> 1) ^ -(number & 1)
 
     def _take(self, size: int, keep: int) -> Generator[Waiting, None, bytes]:
         """Passes `size` bytes, and gives the first `keep`. The length after them is loaded too."""
         if len(self._data) - self._at >= size + _LENGTH_BYTES:
             self._at += size
-            return self._data[self._at - size : self._at - size + keep]
+            return bytes(self._data[self._at - size : self._at - size + keep])
         yield from self._load(keep)
-        kept = self._data[self._at : self._at + keep]
+        kept = bytes(self._data[self._at : self._at + keep])
         while size > (available := len(self._data) - self._at):
             size, self._at = size - available, len(self._data)
             yield from self._load(1)

@@ -2,31 +2,33 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from typing import Any
 
 _CHECK_INTERVAL_S = 0.5
 
 
-@asynccontextmanager
-async def stall_timeout(seconds: float, progressed_at: Callable[[], float]) -> AsyncIterator[None]:
-    """Raises TimeoutError after `seconds` with no progress, however long the block has run.
+class StallTimeout:
+    """Raises TimeoutError after `seconds` with no progress, however long its block has run.
 
     `progressed_at` gives the latest progress as a `time.monotonic()`, which may lie ahead.
     """
-    loop, began = asyncio.get_running_loop(), time.monotonic()
-    timer: asyncio.TimerHandle
 
-    def check() -> None:
-        nonlocal timer
-        if time.monotonic() - max(began, progressed_at()) > seconds:
-            timeout.reschedule(loop.time())
+    def __init__(self, seconds: float, progressed_at: Callable[[], float]) -> None:
+        self._seconds, self._progressed_at = seconds, progressed_at
+        self._loop, self._timeout = asyncio.get_running_loop(), asyncio.Timeout(None)
+
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._began = time.monotonic()
+        self._timer = self._loop.call_later(_CHECK_INTERVAL_S, self._check)
+
+    async def __aexit__(self, *error: Any) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(*error)
+
+    def _check(self) -> None:
+        if time.monotonic() - max(self._began, self._progressed_at()) > self._seconds:
+            self._timeout.reschedule(self._loop.time())
         else:
-            timer = loop.call_later(_CHECK_INTERVAL_S, check)
-
-    async with asyncio.timeout(None) as timeout:
-        timer = loop.call_later(_CHECK_INTERVAL_S, check)
-        try:
-            yield
-        finally:
-            timer.cancel()
+            self._timer = self._loop.call_later(_CHECK_INTERVAL_S, self._check)

@@ -18,7 +18,7 @@ from rerank_worker.kafka.client.consumer import new_consumer
 from rerank_worker.kafka.client.errors import Interruption, StreamError
 from rerank_worker.kafka.client.patches import Consumer
 from rerank_worker.kafka.client.records import Record
-from rerank_worker.kafka.client.timeouts import stall_timeout
+from rerank_worker.kafka.client.timeouts import StallTimeout
 from rerank_worker.kafka.client.topics import require_topics
 
 REVIEW_INTERVAL_S = 5
@@ -98,7 +98,7 @@ class Replica:
 
     async def _find_ends(self, consumer: Consumer) -> None:
         asked_at = time.monotonic()
-        async with stall_timeout(STALL_TIMEOUT_S, lambda: consumer.progressed_at):
+        async with StallTimeout(STALL_TIMEOUT_S, lambda: consumer.progressed_at):
             ends = await consumer.end_offsets(list(consumer.assignment()))
         self._reviewed_at = time.monotonic()
         if not self.lag:
@@ -106,7 +106,7 @@ class Replica:
 
     async def _poll(self, consumer: Consumer) -> tuple[list[Record], dict[TopicPartition, int]]:
         """The records that have come, and each partition's position after them."""
-        async with stall_timeout(STALL_TIMEOUT_S, lambda: consumer.progressed_at):
+        async with StallTimeout(STALL_TIMEOUT_S, lambda: consumer.progressed_at):
             taken = await consumer.getmany(timeout_ms=_POLL_MS, max_records=_RECORDS_PER_POLL)
             # A position, unlike a record's offset, also passes markers, aborted records and gaps.
             positions = {each: await consumer.position(each) for each in consumer.assignment()}

@@ -14,7 +14,7 @@ from aiokafka import TopicPartition, errors
 from rerank_worker.config.kafka import Kafka
 from rerank_worker.kafka.client.outbox import DELIVERY_TIMEOUT_S, Outbox, new_producer
 from rerank_worker.kafka.client.patches import Consumer, Producer
-from rerank_worker.kafka.client.timeouts import stall_timeout
+from rerank_worker.kafka.client.timeouts import StallTimeout
 
 COMMIT_INTERVAL_S = 0.5
 
@@ -70,7 +70,7 @@ class Delivery(ABC):
         self._due.set()
 
     async def run(self) -> None:
-        async with stall_timeout(DELIVERY_TIMEOUT_S, lambda: self._producer.client.progressed_at):
+        async with StallTimeout(DELIVERY_TIMEOUT_S, lambda: self._producer.client.progressed_at):
             await self._open()
         while self.pending.offsets or not self._closing:
             if not self._closing:

@@ -40,6 +40,7 @@ class PartitionQueue:
     source: TopicPartition
     records: deque[Record] = field(default_factory=deque)
     busy_s: float = 0  # the worker's time that it has had
+    is_behind: bool = False  # the broker has more records than were fetched
     retry_at: float = 0
     backoff_s: float = 0
     blocked_by: str | None = None  # why its first record cannot be served yet
@@ -103,13 +104,15 @@ class Reader:
             if not taken:
                 return
             for source, records in taken.items():
-                self._add(source, records)
+                end = self.consumer.last_stable_offset(source) or 0
+                self._add(source, records, await self.consumer.position(source) < end)
 
-    def _add(self, source: TopicPartition, records: list[Record]) -> None:
+    def _add(self, source: TopicPartition, records: list[Record], is_behind: bool) -> None:
         queue = self._queues.setdefault(source, PartitionQueue(source))
         if not queue.records:  # an idle partition saves up no time
             queue.busy_s = max(queue.busy_s, self._least_busy_s)
         queue.records += records
+        queue.is_behind = is_behind
         self._queued_bytes += sum(record.memory for record in records)
 
     def _queued(self, source: TopicPartition) -> int:

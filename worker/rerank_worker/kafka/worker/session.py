@@ -95,6 +95,8 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._flush_what_has_lingered()
                 # A fetch takes many turns of the loop, which must not each wait for a long turn.
                 await asyncio.sleep(_PAUSE_S if time.monotonic() - began > 2 * TURN_S else 0)
+            elif queue and queue.is_behind and reader.is_empty:  # the next fetch is on its way
+                self._flush_what_has_lingered()
             else:
                 self._flush_all()
                 if not reader.is_empty:  # held up, by the window or by a retry

@@ -7,6 +7,7 @@ import numba
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from rerank_worker.ranking.native.arguments import BorrowingCompiler
 from rerank_worker.ranking.native.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -32,7 +33,7 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It releases the GIL, and is cached on disk."""
-    dispatcher: Any = _compiled(function, nogil=True)
+    dispatcher: Any = _compiled(function, nogil=True, pipeline_class=BorrowingCompiler)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
