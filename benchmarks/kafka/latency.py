@@ -28,7 +28,8 @@ def latency(plan: Plan) -> None:
         capacities = {name: [turn.per_second for turn in runs] for name, runs in drains.items()}
         # With no Python peer in the run, the loads are shares of the worker's own capacity.
         capacity = median(capacities[best_python_peer(capacities) or WORKER.name])
-        warm_up_for_trickle(lanes)
+        for lane in lanes:
+            warm_up_for_trickle(lane)
         for load, allowed in TARGETS.items():
             rate = load * capacity
             events = round(rate * 2 * plan.seconds)

@@ -43,8 +43,10 @@ class Plan:
         """Turns of about `seconds` each, after a warm-up that finds each contender's pace."""
         sizes = {lane: warm_up(lane, seconds) for lane in lanes}
         if rate := lanes[0].workload.arrivals_per_second:
-            warm_up_for_trickle(lanes)
-            return self.alternate(lanes, lambda lane: lane.trickle(round(rate * seconds), rate))
+            for lane in lanes:
+                warm_up_for_trickle(lane)
+            events = round(rate * 2 * seconds)  # twice as long, since it is mostly waiting
+            return self.alternate(lanes, lambda lane: lane.trickle(events, rate))
         return self.alternate(lanes, lambda lane: lane.drain(sizes[lane]))
 
 

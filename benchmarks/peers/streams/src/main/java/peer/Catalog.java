@@ -3,6 +3,7 @@ package peer;
 import java.io.IOException;
 import java.nio.FloatBuffer;
 import java.nio.channels.FileChannel;
+import java.nio.channels.FileChannel.MapMode;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -21,7 +22,7 @@ final class Catalog {
       rows.put(id, rows.size());
     }
     try (FileChannel file = FileChannel.open(folder.resolve("embeddings.f32"))) {
-      FloatBuffer saved = Embeddings.floats(file.map(FileChannel.MapMode.READ_ONLY, 0, file.size()));
+      FloatBuffer saved = Embeddings.floats(file.map(MapMode.READ_ONLY, 0, file.size()));
       values = new float[saved.remaining()];
       saved.get(values);
     }

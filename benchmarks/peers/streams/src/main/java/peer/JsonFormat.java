@@ -13,7 +13,8 @@ final class JsonFormat {
 
   record ColumnList(String requestId, String userId, int k, Columns candidates) {}
 
-  record Columns(List<String> id, double[] score, List<List<String>> categories, String embedding) {}
+  record Columns(
+      List<String> id, double[] score, List<List<String>> categories, String embedding) {}
 
   private static final ObjectReader ROWS = Json.MAPPER.readerFor(RowList.class);
   private static final ObjectReader COLUMNS = Json.MAPPER.readerFor(ColumnList.class);
