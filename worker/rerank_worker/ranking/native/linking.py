@@ -12,6 +12,8 @@ from numba import _dynfunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from rerank_worker.ranking.native.arguments import BorrowingCompiler
+
 
 class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
@@ -31,7 +33,7 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
         super()._optimize_final_module()
 
 
-class KernelCompiler(Compiler):  # type: ignore[misc]
+class KernelCompiler(BorrowingCompiler):
     def define_pipelines(self) -> Any:
         state = self.state
         state.library = _KernelLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
