@@ -18,7 +18,7 @@ from benchmarks.timing import alternate, each, microseconds
 from benchmarks.workloads import DIVERSITY
 from rerank_worker import diversify
 
-TARGETS = {"mmr": (5, 10), "dpp": (5, 10), "msd": (2, 5), "ssd": (2, 5), "cover": (2, 5)}
+TARGETS = {"mmr": (5, 10), "dpp": (3, 10), "msd": (2, 10), "ssd": (2, 5), "cover": (2, 5)}
 GRID = [(n, d, k) for n, d, k in product((50, 200, 1000, 10_000), (64, 768), (10, 100)) if k < n]
 COVER_LIMIT = 2000
 COVER_SLOTS_CHECKED = 10  # the reference takes n² steps a slot

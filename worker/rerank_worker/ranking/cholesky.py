@@ -1,6 +1,7 @@
 """The part of an item that the picks do not explain, by incremental Cholesky factorisation.
 
 After Chen, Zhang and Zhou (2018), but an item's row of the factor is extended only on demand.
+Embeddings can do without the rows: see `directions`.
 """
 
 import math
@@ -21,7 +22,10 @@ from rerank_worker.ranking.strategy import RankingInput, Size, comparisons_ns
 
 # Only a kernel that is not positive semidefinite gets near this. It keeps the sums finite.
 _HUGE = 1e100
-_LEAST_DUAL_RIDGE = 1e-3  # directions are float32, whose rounding would show in a smaller residual
+# With longer embeddings, making the directions takes more time than they save.
+_DUAL_DIMENSIONS_PER_PICK = 4
+# Directions are float32, whose rounding would show in a smaller residual.
+_LEAST_DUAL_RIDGE = 1e-3
 _NO_ROWS = np.zeros(0, np.int32)
 
 
@@ -40,14 +44,12 @@ def new_cholesky(
     """With no `coupling`, the kernel is (1 − ridge) · similarity + ridge · I."""
     slots = len(given.candidates.history) + min(given.k, len(given.candidates.order))
     depth, items, width = min(slots, window or slots), given.items, given.features.vectors.shape[1]
-    if coupling is None:
-        coupling = 1 - ridge
-        # The dual form pays where the factor's rows would be about as long as the embeddings.
-        if width <= 4 * depth and ridge >= _LEAST_DUAL_RIDGE and only_vectors(given.features):
-            directions = new_directions(depth, width)
-            return Cholesky(ridge, coupling, np.empty(items), NO_MATRIX, _NO_ROWS, directions)
-    factor, rows = np.empty((items, depth)), np.zeros(items + 1, np.int32)
-    return Cholesky(ridge, coupling, np.empty(items), factor, rows, NO_DIRECTIONS)
+    dual_pays = width <= _DUAL_DIMENSIONS_PER_PICK * depth and only_vectors(given.features)
+    if dual_pays and coupling is None and ridge >= _LEAST_DUAL_RIDGE:
+        arrays = NO_MATRIX, _NO_ROWS, new_directions(depth, width)
+    else:
+        arrays = np.empty((items, depth)), np.zeros(items + 1, np.int32), NO_DIRECTIONS
+    return Cholesky(ridge, 1 - ridge if coupling is None else coupling, np.empty(items), *arrays)
 
 
 def work_ns(size: Size, options: Any) -> float:
@@ -108,7 +110,7 @@ def residual(
 
 @subroutine
 def add_pick(own: Cholesky, slate: Slate, diagonal: float, start: int, slot: int) -> None:
-    """Adds a pick's direction, or completes its row of the factor with 1 / pivot on the diagonal."""
+    """Adds a pick's direction, or completes its row of the factor, which ends in 1 / pivot."""
     item = slate.picks[slot]
     if is_dual(own):
         add_direction(own.directions, slate, item, slot - start, own.ridge)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from rerank_worker.ranking.native.jit import Array, inline, subroutine
+from rerank_worker.ranking.native.jit import Array, subroutine, summation
 from rerank_worker.ranking.native.simd import four_dots
 from rerank_worker.ranking.slate import Slate, clear, vector_of
 
@@ -23,13 +23,13 @@ def new_directions(picks: int, width: int) -> Array:
     return np.ndarray((picks + 3, width), np.float32, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
-@inline
+@summation
 def _sum_of_squares(dots: tuple[float, float, float, float]) -> float:
     a, b, c, d = np.float64(dots[0]), np.float64(dots[1]), np.float64(dots[2]), np.float64(dots[3])
     return float((a * a + b * b) + (c * c + d * d))
 
 
-@inline
+@summation
 def explained_by(directions: Array, slate: Slate, item: int, first: int, end: int) -> float:
     """The variance that the directions from `first` up to the last, `end` − 1, explain."""
     vector, scale = vector_of(slate, item)

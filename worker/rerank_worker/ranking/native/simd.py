@@ -4,6 +4,7 @@ LLVM vectorises a plain loop too, but adds up the lanes of each product on its o
 vectors that takes longer than the multiplying.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -30,9 +31,10 @@ def _four_dots(_: Any, vector: Any, rows: Any, first: Any) -> Any:
         whole = builder.and_(width, number(-_LANES))
         zeros = [ir.VectorType(_FLOAT, _LANES)(None)] * 4
         a, b, c, d = _add_products(builder, zeros, *data, (number(0), whole, number(_LANES)))
-        sums = _add_pairs(builder, _add_pairs(builder, a, b), _add_pairs(builder, c, d))
-        while sums.type.count > 4:
-            sums = _add_pairs(builder, sums)
+        # Each run of four lanes then holds a part of the sums of a, b, c and d, in that order.
+        sums = _interleave(builder, _interleave(builder, a, c), _interleave(builder, b, d))
+        while (half := sums.type.count // 2) >= 4:
+            sums = _add_lanes(builder, sums, sums, range(half), half)
         dots = [builder.extract_element(sums, number(row)) for row in range(4)]
         dots = _add_products(builder, dots, *data, (whole, width, number(1)))
         return context.make_tuple(builder, signature.return_type, dots)
@@ -42,7 +44,7 @@ def _four_dots(_: Any, vector: Any, rows: Any, first: Any) -> Any:
 
 
 def _add_products(builder: Any, sums: list[Any], vector: Any, rows: list[Any], columns: Any) -> Any:
-    """Adds each row's products over a range of columns to its sum, as many at once as that holds."""
+    """Adds each row's products over a range of columns to its sum: a float, or lanes of them."""
     totals = [cgutils.alloca_once_value(builder, each) for each in sums]
     with cgutils.for_range_slice(builder, *columns) as (column, _):
         values, *others = (
@@ -55,14 +57,18 @@ def _add_products(builder: Any, sums: list[Any], vector: Any, rows: list[Any], c
     return [builder.load(total) for total in totals]
 
 
-def _add_pairs(builder: Any, *vectors: Any) -> Any:
-    """The sums of neighbouring lanes, in one vector or in two that are laid end to end."""
-    lanes = range(sum(vector.type.count for vector in vectors))
-    order = ir.VectorType(cgutils.int32_t, len(lanes) // 2)
-    evens, odds = (
-        builder.shuffle_vector(vectors[0], vectors[-1], order(list(lanes[at::2]))) for at in (0, 1)
-    )
-    return builder.fadd(evens, odds)
+def _interleave(builder: Any, x: Any, y: Any) -> Any:
+    """For each run of four lanes: x₀ + x₂, y₀ + y₂, x₁ + x₃, y₁ + y₃."""
+    lanes = [run + lane for run in range(0, _LANES, 4) for lane in (0, _LANES, 1, _LANES + 1)]
+    return _add_lanes(builder, x, y, lanes, 2)
+
+
+def _add_lanes(builder: Any, x: Any, y: Any, lanes: Sequence[int], step: int) -> Any:
+    """With x and y laid end to end, each of `lanes` plus the lane that is `step` further on."""
+    order = ir.VectorType(cgutils.int32_t, len(lanes))
+    near = builder.shuffle_vector(x, y, order(list(lanes)))
+    far = builder.shuffle_vector(x, y, order([lane + step for lane in lanes]))
+    return builder.fadd(near, far)
 
 
 four_dots = intrinsic(_four_dots)
