@@ -34,7 +34,7 @@ def gains(strategy, units, picks, ridge=0.01):
     return np.log(residuals) if strategy == "dpp" else np.sqrt(residuals)
 
 
-@pytest.mark.parametrize("width", [3, 16, 37, 300])
+@pytest.mark.parametrize("width", [3, 16, 37, 600])
 @pytest.mark.parametrize("diversity", [0.2, 0.9])
 @pytest.mark.parametrize(
     ("strategy", "options"),

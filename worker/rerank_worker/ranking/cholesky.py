@@ -23,7 +23,7 @@ from rerank_worker.ranking.strategy import RankingInput, Size, comparisons_ns
 # Only a kernel that is not positive semidefinite gets near this. It keeps the sums finite.
 _HUGE = 1e100
 # With longer embeddings, making the directions takes more time than they save.
-_DUAL_DIMENSIONS_PER_PICK = 4
+_MOST_DUAL_DIMENSIONS = 512
 # Directions are float32, whose rounding would show in a smaller residual.
 _LEAST_DUAL_RIDGE = 1e-3
 _NO_ROWS = np.zeros(0, np.int32)
@@ -44,7 +44,7 @@ def new_cholesky(
     """With no `coupling`, the kernel is (1 − ridge) · similarity + ridge · I."""
     slots = len(given.candidates.history) + min(given.k, len(given.candidates.order))
     depth, items, width = min(slots, window or slots), given.items, given.features.vectors.shape[1]
-    dual_pays = width <= _DUAL_DIMENSIONS_PER_PICK * depth and only_vectors(given.features)
+    dual_pays = width <= _MOST_DUAL_DIMENSIONS and only_vectors(given.features)
     if dual_pays and coupling is None and ridge >= _LEAST_DUAL_RIDGE:
         arrays = NO_MATRIX, _NO_ROWS, new_directions(depth, width)
     else:
