@@ -115,7 +115,8 @@ def test_what_is_too_large_is_passed_in_little_memory_and_its_neighbours_are_who
 def test_one_large_batch_is_read_at_a_time_while_small_ones_pass():
     budget, large = Budget(16 * MIB), batch([bytes(4 * MIB)] * 3, "zstd")
     first, second, third, small = (
-        Fetched(SOURCE, memoryview(data), [], 0, budget) for data in [large] * 3 + [batch([b"a"], "zstd")]
+        Fetched(SOURCE, memoryview(data), [], 0, budget)
+        for data in [large] * 3 + [batch([b"a"], "zstd")]
     )
 
     def counts(*partitions):

@@ -33,11 +33,16 @@ def _find(
     for at in range(len(out)):
         out[at] = hash_of(text, begins[at], ends[at], seed) & mask
         prefetch(ids.buckets, out[at])
+    # An id may be in any bucket from its own up to the next empty one.
     for bucket in out:
-        prefetch(ids.bounds, ids.buckets[bucket])
-        prefetch(live, ids.buckets[bucket])
+        while ids.buckets[bucket] != UNKNOWN:
+            prefetch(ids.bounds, ids.buckets[bucket])
+            prefetch(live, ids.buckets[bucket])
+            bucket = (bucket + 1) & mask
     for bucket in out:
-        prefetch(ids.spelling, ids.bounds[max(ids.buckets[bucket], 0)])
+        while ids.buckets[bucket] != UNKNOWN:
+            prefetch(ids.spelling, ids.bounds[ids.buckets[bucket]])
+            bucket = (bucket + 1) & mask
     for at in range(len(out)):
         item = ids.buckets[bucket_of(ids, text, begins[at], ends[at], out[at])]
         out[at] = item if live[item] else UNKNOWN

@@ -39,13 +39,12 @@ class Field:
 
     def __init__(self, columns: Columns, owner: str, name: str, places: tuple[str, ...]) -> None:
         self._columns, self._owner, self._name = columns, owner, name
-        self._count = len(columns["id"])
-        self._found = [(place, cells) for place in places if (cells := self._cells(place))]
+        self._count, self._places = len(columns["id"]), places
 
     def values(self, check: Any = _check_attributes) -> list[Any] | None:
         """Checked, with None for an item that has none; or None for all."""
         merged = None
-        for place, cells in self._found:
+        for place, cells in self._found():
             try:
                 checked: list[Any] = check(cells)
             except ValidationError as error:
@@ -63,11 +62,11 @@ class Field:
 
     def numbers(self, kind: Kind) -> Array:
         """Each item's lowest and highest value, as two rows. NaN where it has none."""
-        if kind != "date" and self._found:
+        if kind != "date" and (first := next(found := self._found(), None)):
             with suppress(ValidationError):
-                checked = _CHECK_PLAIN_NUMBERS[kind].validate_python(self._found[0][1])
+                checked = _CHECK_PLAIN_NUMBERS[kind].validate_python(first[1])
                 numbers = np.fromiter(checked, float, self._count)
-                if len(self._found) == 1 or not np.isnan(numbers).any():
+                if not np.count_nonzero(np.isnan(numbers)) or not any(found):
                     return np.array((numbers, numbers))
         try:
             return extremes(self.values() or [None] * self._count, kind)
@@ -75,8 +74,12 @@ class Field:
             raise self._error(error.row, str(error)) from None
 
     def _error(self, row: int, problem: str) -> FieldError:
-        places = (place for place, cells in self._found if cells[row] not in (None, ""))
+        places = (place for place, cells in self._found() if cells[row] not in (None, ""))
         return FieldError(self._location(next(places, OWN_KEYS), row), problem)
+
+    def _found(self) -> Iterator[tuple[str, list[Any]]]:
+        """One place at a time, as the first is mostly enough."""
+        return ((place, cells) for place in self._places if (cells := self._cells(place)))
 
     def _cells(self, place: str) -> list[Any] | None:
         if place not in _HOLDERS:

@@ -1,6 +1,8 @@
 """What the wire formats share: kinds of document, bounds on their size, and cuts to make."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple
 
 import pybase64
@@ -21,6 +23,15 @@ class Binary(dict[str, Any]):
 
 class Transposed(dict[str, Any]):
     """A list of objects that a format has given as columns."""
+
+
+def as_rows(columns: dict[str, list[Any]], count: int) -> list[Any]:
+    rows = zip(*columns.values(), strict=True) if columns else repeat((), count)
+    return list(map(dict, map(zip, repeat(tuple(columns)), rows)))
+
+
+def regrouped(values: list[Any], sizes: Iterable[int]) -> list[list[Any]]:
+    return [values[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
 # An empty array is two bytes or fewer on the wire, and a Python object is up to 200. So the size of

@@ -5,7 +5,8 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import compress, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -38,15 +39,11 @@ def embeddings(columns: Columns, owner: str, limits: Limits) -> Vectors | None:
         limits.check_vectors(count, len(packed) // (4 * count), location)
         return Vectors(np.frombuffer(packed, _FLOAT).reshape(count, -1), None)
 
-    given = [row for row, cell in enumerate(column) if cell]
+    given = list(compress(range(count), column))
     if not given:
         return None
-    rows = [_pack(column[row], (*location, row)) for row in given]
+    rows = _packed_rows(column, given, location)
     size = len(rows[0])
-    if len(set(map(len, rows))) > 1:
-        odd = next(at for at, packed in enumerate(rows) if len(packed) != size)
-        problem = f"has {len(rows[odd]) // 4} dimensions, where the first has {size // 4}"
-        raise FieldError((*location, given[odd]), problem)
     limits.check_vectors(count, size // 4, (*location, given[0]))
     matrix = np.frombuffer(bytearray().join(rows), _FLOAT).reshape(len(rows), -1)
     if len(given) == count:
@@ -65,6 +62,18 @@ def vector(embedding: list[float] | str, location: Location) -> Array:
 @lru_cache(maxsize=16)
 def _packer(dimensions: int) -> Callable[..., bytes]:
     return struct.Struct(f"{dimensions}f").pack
+
+
+def _packed_rows(column: list[Any], given: list[int], location: Location) -> list[Any]:
+    if isinstance(first := column[given[0]], list):
+        with suppress(struct.error, OverflowError):  # the rows differ, or one is at fault
+            return list(starmap(_packer(len(first)), filter(None, column)))
+    rows = [_pack(column[row], (*location, row)) for row in given]
+    if len(set(map(len, rows))) > 1:
+        odd = next(at for at, packed in enumerate(rows) if len(packed) != len(rows[0]))
+        problem = f"has {len(rows[odd]) // 4} dimensions, where the first has {len(rows[0]) // 4}"
+        raise FieldError((*location, given[odd]), problem)
+    return rows
 
 
 def _parsed(text: str, location: Location) -> list[float]:

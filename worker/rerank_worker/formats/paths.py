@@ -39,7 +39,7 @@ def columns(
     `keys` is `keys_in(rows)`, for a caller that has it.
     """
     if keys is None:
-        keys = rows if isinstance(rows, dict) else keys_in(rows)
+        keys = rows if isinstance(rows, dict) else _keys_among(rows, paths)
     # Looking up the rows' own string for a key, and not an equal one, spares a comparison a row.
     found = {key: values(rows, key) for key in keys if key in paths}
     deeper: dict[str, dict[str, str]] = {}  # under each key, the rest of each path through it
@@ -62,6 +62,12 @@ def _splits(path: str) -> tuple[tuple[str, str | None], ...]:
     """Each way to begin with a key, longest first, and what then remains of the path."""
     dots = [at for at, letter in enumerate(path) if letter == "."]
     return ((path, None), *((path[:at], path[at + 1 :]) for at in reversed(dots)))
+
+
+def _keys_among(rows: list[Any], paths: Collection[str]) -> Collection[Any]:
+    """The other rows' keys do not matter if the first has each of `paths` as a key."""
+    first = rows[0] if rows and isinstance(rows[0], dict) else {}
+    return first if all(path in first and "." not in path for path in paths) else keys_in(rows)
 
 
 def keys_in(rows: list[Any]) -> set[Any]:

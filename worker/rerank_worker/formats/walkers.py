@@ -10,10 +10,13 @@ import numpy as np
 
 from rerank_worker.errors import InputError
 from rerank_worker.formats.documents import too_many
-from rerank_worker.ranking.native.jit import Array, inline, kernel
+from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel
 
 # What a walk returns in place of a position.
 BROKEN, TOO_MANY_VALUES, TOO_MANY_CONTAINERS, TOO_DEEP = -1, -2, -3, -4
+TOO_MANY = TOO_MANY_VALUES, TOO_MANY_CONTAINERS
+# A record is quick to read if it has no more bytes than this, or no more values and containers.
+QUICK_BYTES, QUICK_BOUNDS = 2**17, (2**17, 2**16)
 MAX_DEPTH = 100
 _NO_BYTES, _NO_NUMBERS = np.frombuffer(b"", np.uint8), np.zeros(0, np.int64)
 _NO_LIMIT = 2**62
@@ -21,6 +24,8 @@ _NO_LIMIT = 2**62
 # An Avro type is a row of (kind, size, first child). Its size is in bytes, symbols or children.
 FIXED, FLOAT, NUMBER, ENUM, BYTES, UNION, RECORD, ARRAY = range(8)
 KIND, SIZE, CHILD = range(3)
+# Where a value was found. VALUE is its number, symbol or branch, or an array's count of items.
+BEGIN, END, VALUE = range(3)
 
 
 def refusal(result: int, name: str, values: int, containers: int) -> InputError:
@@ -39,7 +44,8 @@ def refusal(result: int, name: str, values: int, containers: int) -> InputError:
 def warm_up_avro() -> None:
     """Compiles or loads the kernels before a record needs them."""
     null = (_NO_BYTES, 0, 0, np.zeros((1, 3), np.int64), _NO_NUMBERS)
-    walk_avro(*null, 1, 1)
+    found, _ = locate_avro(*null, count_avro(*null, 1, 1)[2])
+    joined(_NO_BYTES, found, 0)
     avro_bounds(*null, 0)
 
 
@@ -79,18 +85,67 @@ def _is_nan(data: Array, at: int, size: int) -> bool:
 
 
 @kernel
-def walk_avro(
+def count_avro(
     data: Array, at: int, root: int, types: Array, children: Array, values: int, containers: int
+) -> tuple[int, bool, Array]:
+    """As `_walk_avro`, with how many values there are of each type."""
+    counts, nowhere = np.zeros(len(types), np.int64), np.empty((0, 3), np.int64)
+    end, has_nan = _walk_avro(data, at, root, types, children, values, containers, counts, nowhere)
+    return end, has_nan, counts
+
+
+@kernel
+def locate_avro(
+    data: Array, at: int, root: int, types: Array, children: Array, counts: Array
+) -> tuple[Array, Array]:
+    """A row for each value that was counted, type by type; and where each type's rows end."""
+    rows, total = np.empty(len(counts), np.int64), 0
+    for node, count in enumerate(counts):
+        rows[node] = total
+        total += count
+    found = np.empty((total, 3), np.int64)
+    _walk_avro(data, at, root, types, children, _NO_LIMIT, _NO_LIMIT, rows, found)
+    return found, rows
+
+
+@kernel
+def joined(data: Array, found: Array, zeros: int) -> Array:
+    """The bytes of these values in a row, each followed by so many zeros."""
+    size = at = 0
+    for row in range(len(found)):
+        size += found[row, END] - found[row, BEGIN] + zeros
+    result = np.zeros(size, np.uint8)
+    for row in range(len(found)):
+        for source in range(found[row, BEGIN], found[row, END]):
+            result[np.uint64(at)] = data[np.uint64(source)]
+            at += 1
+        at += zeros
+    return result
+
+
+@allocating
+def _walk_avro(
+    data: Array,
+    at: int,
+    root: int,
+    types: Array,
+    children: Array,
+    values: int,
+    containers: int,
+    rows: Array,
+    found: Array,
 ) -> tuple[int, bool]:
     """Where the value of type `root` that begins at `at` ends, and whether it holds a NaN.
 
-    It may hold up to `values` values, of which `containers` are records, arrays or maps.
+    It may hold up to `values` values, of which `containers` are records, arrays or maps. Each value
+    takes its type's next row in `rows`, and is noted there in `found` unless that is empty.
     """
-    # For each open record or array: its type, and its fields done or its block's items left.
-    stack = np.empty((MAX_DEPTH, 2), np.int64)
+    # For each open record or array: its type, its fields done or its block's items left, its row.
+    stack = np.empty((MAX_DEPTH, 3), np.int64)
     depth, node, has_nan = 0, root, False
     while True:
-        kind, size = types[node, KIND], types[node, SIZE]
+        kind, size, row = types[node, KIND], types[node, SIZE], rows[node]
+        rows[node], begin, number = row + 1, at, 0
         if kind in (FIXED, FLOAT):
             if size > len(data) - at:
                 return BROKEN, False
@@ -100,19 +155,21 @@ def walk_avro(
             containers -= 1
             if containers < 0 or depth == MAX_DEPTH:
                 return (TOO_DEEP if containers >= 0 else TOO_MANY_CONTAINERS), False
-            stack[depth, 0], stack[depth, 1] = node, 0
+            stack[depth, 0], stack[depth, 1], stack[depth, 2] = node, 0, row
             depth += 1
         else:
             number, at = _zigzag(data, at)
             if at < 0 or (kind != NUMBER and not 0 <= number < size):
                 return BROKEN, False
-            if kind == UNION:
-                node = children[types[node, CHILD] + number]
-                continue
             if kind == BYTES:
                 if number > len(data) - at:
                     return BROKEN, False
-                at += number
+                begin, at = at, at + number
+        if len(found):
+            found[row, BEGIN], found[row, END], found[row, VALUE] = begin, at, number
+        if kind == UNION:
+            node = children[types[node, CHILD] + number]
+            continue
         values -= 1
         if values < 0:
             return TOO_MANY_VALUES, False
@@ -130,6 +187,9 @@ def walk_avro(
                         count, at = -count, _zigzag(data, at)[1]
                     if at < 0 or count < 0:
                         return BROKEN, False
+                    if len(found):
+                        row = stack[depth - 1, 2]
+                        found[row, END], found[row, VALUE] = at, found[row, VALUE] + count
                 if count:
                     node, stack[depth - 1, 1] = children[types[parent, CHILD]], count - 1
                     break
@@ -143,9 +203,10 @@ def avro_bounds(
     data: Array, at: int, node: int, types: Array, children: Array, count: int
 ) -> Array:
     """Where each of `count` values in a row begins, and the last one ends. They must be sound."""
-    bounds = np.full(count + 1, at)
+    bounds, limits = np.full(count + 1, at), (_NO_LIMIT, _NO_LIMIT)
+    rows, nowhere = np.zeros(len(types), np.int64), np.empty((0, 3), np.int64)
     for n in range(count):
-        bounds[n + 1] = walk_avro(data, bounds[n], node, types, children, _NO_LIMIT, _NO_LIMIT)[0]
+        bounds[n + 1] = at = _walk_avro(data, at, node, types, children, *limits, rows, nowhere)[0]
     return bounds
 
 

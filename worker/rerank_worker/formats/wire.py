@@ -26,7 +26,7 @@ class WireFormat(Protocol):
         """The document, in bounded time and memory. Raises `InputError`."""
 
     def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
-        """Whether `decode` would ask the registry."""
+        """Whether `decode` would ask the registry, or has more values to make than is quick."""
 
     def encode(self, document: Any, topic: str) -> bytes:
         """The document as a producer to `topic` would write it. Raises `InputError`."""
@@ -48,10 +48,11 @@ def wire_format(
     `columns_at` is the path of a list of objects that the format may give as `Transposed` columns.
     """
     made: WireFormat
+    keys = tuple(columns_at.split(".")) if columns_at else ()
     if encoding.format == "avro":
-        made = _extra("avro").Avro(encoding, registry, limits, part)
+        made = _extra("avro").Avro(encoding, registry, limits, part, keys)
     elif encoding.format == "protobuf":
-        made = _extra("protobuf").Protobuf(encoding, registry, limits, part, columns_at)
+        made = _extra("protobuf").Protobuf(encoding, registry, limits, part, keys)
     else:
         made = Json(limits, part)
     return made

@@ -8,6 +8,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from rerank_worker.config import Settings
+from rerank_worker.observability.summaries import Measures
 from rerank_worker.service.reloading import Reloader, Result
 
 _SECONDS = tuple(float(f"{step}e{power}") for power in range(-5, 2) for step in (1, 2.5, 5))
@@ -46,19 +47,19 @@ class Metrics:
         kept = histogram(
             "rerank_relevance_kept", "Share of the relevance kept.", ["profile"], buckets=_SHARES
         )
-        diversity = prometheus.Summary(
+        self._diversity = Measures(
             "rerank_diversity",
             "Diversity measures of lists, before and after.",
-            ["profile", "stage", "measure"],
-            registry=registry,
+            ["profile", "stage"],
         )
+        registry.register(self._diversity)
         lists = counter("rerank_variant_lists", "Lists by variant.", ["experiment", "variant"])
-        variant = prometheus.Summary(
+        self._variant = Measures(
             "rerank_variant",
             "Measures of the lists of each variant of an experiment.",
-            ["experiment", "variant", "measure"],
-            registry=registry,
+            ["experiment", "variant"],
         )
+        registry.register(self._variant)
         shadows = counter("rerank_shadows", "Shadow rankings.", ["profile", "shadow", "outcome"])
         overlap = prometheus.Summary(
             "rerank_shadow_overlap",
@@ -76,9 +77,8 @@ class Metrics:
         # Finding a series by its labels costs more than updating it, so each is found once.
         self._records, self._errors = cache(records.labels), cache(errors.labels)
         self._warnings, self._duration = cache(warnings.labels), cache(duration.labels)
-        self._kept, self._diversity = cache(kept.labels), cache(diversity.labels)
-        self._rules = cache(rules.labels)
-        self._variant_lists, self._variant = cache(lists.labels), cache(variant.labels)
+        self._kept, self._rules = cache(kept.labels), cache(rules.labels)
+        self._variant_lists = cache(lists.labels)
         self._shadows, self._overlap = cache(shadows.labels), cache(overlap.labels)
         self._reloads, self._responses = reloads.labels, cache(responses.labels)
         # Series start at zero, or Prometheus would miss their first increase.
@@ -142,15 +142,11 @@ class Metrics:
             is_own = name in self._own_rules.get(profile, ())
             self._rules(profile, name if is_own else "request").inc(count)
         for stage in "before", "after":
-            for measure, value in (event.get(stage) or {}).items():
-                if value is not None:
-                    self._diversity(profile, stage, measure).observe(value)
+            self._diversity.observe((profile, stage), event.get(stage) or {})
         if (experiment := event.get("experiment")) is not None:
             self._variant_lists(experiment, profile).inc()
             measures = {"relevance_kept": kept, "seconds": event["rerank_us"] / 1e6}
-            for measure, value in (measures | (event.get("after") or {})).items():
-                if value is not None:
-                    self._variant(experiment, profile, measure).observe(value)
+            self._variant.observe((experiment, profile), measures | (event.get("after") or {}))
         if shadow := event.get("shadow"):
             self._shadows(profile, shadow["profile"], "failed" if "error" in shadow else "ok").inc()
             if shadow.get("overlap") is not None:

@@ -26,7 +26,7 @@ from rerank_worker.service.outcome import Outcome, rejected, skipped
 from rerank_worker.service.output import Header, Output
 
 # Past these, an event could hold up an event loop for more than about 50 ms.
-_SLOW_JSON_BYTES, _SLOW_BINARY_BYTES, _SLOW_WORK = 2**20, 2**17, 50_000_000
+_SLOW_BYTES, _SLOW_WORK = 2**20, 50_000_000
 
 
 class Sent(NamedTuple):
@@ -65,8 +65,6 @@ class Handler:
         self.output = Output(settings, self.registry)
         self._json = json.Json(settings.limits)
         self._keeps_shape = settings.output.shape == "input"
-        is_json = settings.input.format == "json"
-        self._slow_bytes = _SLOW_JSON_BYTES if is_json else _SLOW_BINARY_BYTES
         columns_at = self.mapping.path("candidates")
         self.format = wire_format(
             settings.input, self.registry, settings.limits, columns_at=columns_at
@@ -92,7 +90,7 @@ class Handler:
         if self.output.unregistered:
             return True
         return value is not None and (
-            len(value) > self._slow_bytes or self.format.may_block(value, headers)
+            len(value) > _SLOW_BYTES or self.format.may_block(value, headers)
         )
 
     def prepare(self, value: bytes | None, headers: Sequence[Header] = ()) -> Prepared | Outcome:

@@ -15,6 +15,7 @@ from rerank_worker.formats.avro.rewrite import Rewrite
 from rerank_worker.formats.avro.schema import BadSchema, Schema
 from rerank_worker.formats.documents import Cut
 from rerank_worker.formats.framing import Header, Part, SchemaId, frame, unframe
+from rerank_worker.formats.paths import Keys
 from rerank_worker.formats.registry import Registered, RegistryClient
 
 # An id that cannot be used is asked about again after this long, as it may have been added since.
@@ -23,12 +24,17 @@ _RETRY_S, _MOST_UNUSABLE = 5.0, 1000
 
 class Avro:
     def __init__(
-        self, encoding: Encoding, registry: RegistryClient | None, limits: Limits, part: Part
+        self,
+        encoding: Encoding,
+        registry: RegistryClient | None,
+        limits: Limits,
+        part: Part,
+        columns_at: Keys,
     ) -> None:
-        self._limits, self._part = limits, part
+        self._limits, self._part, self._columns_at = limits, part, columns_at
         self._source: Schema | RegistryClient
         if encoding.schema_file:
-            self._source = _from_file(encoding.schema_file, limits)
+            self._source = _from_file(encoding.schema_file, limits, columns_at)
         elif registry:
             self._source = registry
         else:
@@ -52,10 +58,13 @@ class Avro:
         return document
 
     def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
-        if isinstance(self._source, Schema):
-            return False
-        schema_id = unframe(value, headers, self._part)[0]
-        return schema_id is not None and schema_id not in self._schemas
+        schema, start = self._source, 0
+        if not isinstance(schema, Schema):
+            schema_id, start = unframe(value, headers, self._part)
+            if schema_id is None or schema_id not in self._schemas:
+                return schema_id is not None
+            schema = self._schemas[schema_id]
+        return len(value) > walkers.QUICK_BYTES and schema.is_long(value, start)
 
     def encode(self, document: Any, topic: str) -> bytes:
         if isinstance(self._source, Schema):
@@ -70,7 +79,8 @@ class Avro:
 
     def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
         schema, start = self._schema_of(value, headers)
-        return value[:start] + Rewrite(schema, value, start, cut).value(schema.root, cut.places)
+        rewrite = Rewrite(schema, value, start, cut)
+        return value[:start] + rewrite.value(schema.types.root, cut.places)
 
     def _schema_of(self, value: bytes, headers: Sequence[Header]) -> tuple[Schema, int]:
         if isinstance(self._source, Schema):
@@ -101,7 +111,8 @@ class Avro:
         references: dict[tuple[str, int], Any] = {}
         try:
             _gather(found, registry, references)
-            return Schema(orjson.loads(found.text), self._limits, list(references.values()))
+            definition, named = orjson.loads(found.text), list(references.values())
+            return Schema(definition, self._limits, named, self._columns_at)
         except (BadSchema, orjson.JSONDecodeError) as error:
             raise InputError(f"the schema is not valid Avro: {error}") from None
 
@@ -118,9 +129,9 @@ def _gather(found: Registered, registry: RegistryClient, into: dict[tuple[str, i
             into[reference] = orjson.loads(inner.text)
 
 
-def _from_file(path: Path, limits: Limits) -> Schema:
+def _from_file(path: Path, limits: Limits, columns_at: Keys) -> Schema:
     try:
-        return Schema(orjson.loads(path.read_text(encoding="utf-8-sig")), limits)
+        return Schema(orjson.loads(path.read_text(encoding="utf-8-sig")), limits, (), columns_at)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except (BadSchema, ValueError) as error:

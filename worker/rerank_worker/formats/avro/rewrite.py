@@ -15,12 +15,12 @@ class Rewrite:
     """One pass over a record that `Schema.read` took. Each method moves past what it returns."""
 
     def __init__(self, schema: Schema, data: bytes, at: int, cut: Cut) -> None:
-        self._schema, self._data, self._cut = schema, data, cut
+        self._schema, self._types, self._data, self._cut = schema, schema.types, data, cut
         self._stream = io.BytesIO(data)
         self._stream.seek(at)
 
     def value(self, node: int, places: Places) -> bytes:
-        kind, children = self._schema.kinds[node], self._schema.children[node]
+        kind, children = self._types.kinds[node], self._types.children[node]
         if kind == UNION:
             branch = self._long()
             return _encoded("long", branch) + self.value(children[branch], places)
@@ -31,7 +31,7 @@ class Rewrite:
         if places is None:
             return _block(self._cut.of(self._items(children[0], {})))
         if kind == RECORD:
-            fields = zip(self._schema.field_names[node], children, strict=True)
+            fields = zip(self._types.field_names[node], children, strict=True)
             return b"".join(self._field(name, child, places) for name, child in fields)
         return _block(self._items(children[0], places))
 
@@ -52,11 +52,11 @@ class Rewrite:
 
     def _entry(self, node: int, places: dict[str, Places]) -> bytes:
         key = self._stream.read(self._long())
-        value = self._field(key.decode(), self._schema.children[node][1], places)
+        value = self._field(key.decode(), self._types.children[node][1], places)
         return _encoded("bytes", key) + value
 
     def _vectors(self, packed: bytes, node: int) -> bytes:
-        if node in self._schema.strings:
+        if self._types.definitions[node]["type"] == "string":
             return _encoded("string", self._cut.of(packed.decode()))
         return _encoded("bytes", self._cut.of(packed))
 

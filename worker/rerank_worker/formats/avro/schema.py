@@ -10,20 +10,13 @@ import numpy as np
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats import walkers
+from rerank_worker.formats.avro.columns import Columns
 from rerank_worker.formats.avro.logical import converted
+from rerank_worker.formats.avro.types import Types
 from rerank_worker.formats.documents import Binary, most_containers, most_values
-from rerank_worker.formats.walkers import ARRAY, BYTES, ENUM, FIXED, FLOAT, NUMBER, RECORD, UNION
+from rerank_worker.formats.paths import Keys
+from rerank_worker.ranking.native.jit import Array
 
-_PRIMITIVES = {
-    "null": (FIXED, 0),
-    "boolean": (FIXED, 1),
-    "int": (NUMBER, 0),
-    "long": (NUMBER, 0),
-    "float": (FLOAT, 4),
-    "double": (FLOAT, 8),
-    "bytes": (BYTES, 2**62),
-    "string": (BYTES, 2**62),
-}
 # Nulls and empty records take no bytes, so a tiny record could claim millions of them.
 _VALUES_PER_BYTE, _FREE_VALUES = 16, 4096
 
@@ -33,49 +26,51 @@ class BadSchema(Exception):
 
 
 class Schema:
-    """Types are numbered, as `walkers` wants them. A map is an array of (key, value) records."""
+    def __init__(
+        self, definition: Any, limits: Limits, references: Sequence[Any] = (), columns_at: Keys = ()
+    ) -> None:
+        """`references` define the named types that it uses, each after those that it needs.
 
-    def __init__(self, definition: Any, limits: Limits, references: Sequence[Any] = ()) -> None:
-        """`references` define the named types that it uses, each after those that it needs."""
+        A list of records at `columns_at` is read as `Transposed` columns.
+        """
         self._values, self._containers = most_values(limits), most_containers(limits)
-        self.kinds: list[int] = []
-        self.children: list[list[int]] = []
-        self.field_names: dict[int, list[str]] = {}
-        self.strings: set[int] = set()
-        self._sizes: list[int] = []
-        self._named: dict[str, Any] = {}
-        self._numbers: dict[str, int] = {}
+        named: dict[str, Any] = {}
         try:
             # fastavro parses any schema but a record's again for each value, without `references`.
             fields = [{"name": "value", "type": definition}]
             for each in (*references, {"type": "record", "name": "_", "fields": fields}):
                 # Java's writers allow a default of the wrong type, and reading uses none.
-                self._parsed = fastavro.parse_schema(
-                    _converted(each), self._named, _ignore_default_error=True
+                self._parsed: Any = fastavro.parse_schema(
+                    _converted(each), named, _ignore_default_error=True
                 )
-            (self.root,) = self.children[self._number(self._parsed)]
-            firsts = np.cumsum([0, *map(len, self.children)])[:-1]
-            self._types = np.column_stack((self.kinds, self._sizes, firsts)).astype(np.int64)
+            self.types = types = Types(self._parsed["fields"][0]["type"], named)
         except Exception as error:  # fastavro checks little, so a bad schema raises anything
             raise BadSchema(ascii(f"{type(error).__name__}: {error}"[:200])[1:-1]) from None
-        self._children = np.array([each for inner in self.children for each in inner], np.int64)
+        self._columns_at, self._list = columns_at, None
+        if columns_at and not types.shared:
+            self._list = types.list_of_records(types.root, columns_at)
 
     def bounds(self, data: bytes, at: int, node: int, count: int) -> list[int]:
         """Where `count` values of type `node` begin, and the last ends, in data that was `read`."""
         array = np.frombuffer(data, np.uint8)
-        bounds = walkers.avro_bounds(array, at, node, self._types, self._children, count)
-        return list(bounds.tolist())
+        return list(walkers.avro_bounds(array, at, node, *self.types.tables, count).tolist())
+
+    def is_long(self, data: bytes, at: int) -> bool:
+        return self._walk(data, at, *walkers.QUICK_BOUNDS)[0] in walkers.TOO_MANY
 
     def read(self, data: bytes, at: int) -> tuple[Any, int]:
         """The document that begins at `at`, and where it ends. Raises `InputError`."""
-        end, has_nan = self._walk(data, at)
-        stream = io.BytesIO(data)
-        stream.seek(at)
+        bounds = min(self._values, _FREE_VALUES + _VALUES_PER_BYTE * len(data)), self._containers
+        end, has_nan, counts = self._walk(data, at, *bounds)
+        if end < 0:
+            raise walkers.refusal(end, "Avro", *bounds)
         try:
-            holder: Any = fastavro.schemaless_reader(stream, self._parsed, None)
+            if self._list is not None and counts[self.types.children[self._list][0]]:
+                document = self._with_columns(data, at, has_nan, counts, self._list)
+            else:
+                document = self._document(data, at, has_nan)
         except UnicodeDecodeError:
             raise InputError("not Avro: a string is not UTF-8", "invalid_record") from None
-        document = (_without_nan(holder) if has_nan else holder)["value"]
         return Binary(document) if isinstance(document, dict) else document, end
 
     def write(self, document: Any) -> bytes:
@@ -87,47 +82,27 @@ class Schema:
             raise InputError(f"it does not fit the Avro schema: {problem}") from None
         return stream.getvalue()
 
-    def _walk(self, data: bytes, at: int) -> tuple[int, bool]:
-        values = min(self._values, _FREE_VALUES + _VALUES_PER_BYTE * len(data))
-        bounds = values, self._containers
-        array = np.frombuffer(data, np.uint8)
-        end, has_nan = walkers.walk_avro(array, at, self.root, self._types, self._children, *bounds)
-        if end < 0:
-            raise walkers.refusal(end, "Avro", *bounds)
-        return end, has_nan
+    def _walk(self, data: bytes, at: int, values: int, containers: int) -> tuple[int, bool, Array]:
+        array, types = np.frombuffer(data, np.uint8), self.types
+        return walkers.count_avro(array, at, types.root, *types.tables, values, containers)
 
-    def _number(self, avro_type: Any) -> int:
-        if isinstance(avro_type, list):
-            return self._add(UNION, len(avro_type), [*map(self._number, avro_type)])
-        kind = avro_type if isinstance(avro_type, str) else avro_type["type"]
-        if kind in _PRIMITIVES:
-            if kind == "string":
-                self.strings.add(len(self.kinds))
-            return self._add(*_PRIMITIVES[kind], [])
-        if isinstance(avro_type, str):
-            known = self._numbers.get(kind)
-            return self._number(self._named[kind]) if known is None else known
-        if kind == "array":
-            return self._add(ARRAY, 1, [self._number(avro_type["items"])])
-        if kind == "map":
-            entry = self._add(RECORD, 2, [*map(self._number, ("string", avro_type["values"]))])
-            return self._add(ARRAY, 1, [entry])
-        if kind == "enum":
-            return self._add(ENUM, len(avro_type["symbols"]), [])
-        if kind == "fixed":
-            return self._add(FIXED, max(avro_type["size"], 0), [])
-        fields = avro_type["fields"]
-        # Numbered before its fields, which may hold records of its own type.
-        record = self._numbers[avro_type["name"]] = self._add(RECORD, len(fields), [])
-        self.children[record] = [self._number(field["type"]) for field in fields]
-        self.field_names[record] = [field["name"] for field in fields]
-        return record
+    def _document(self, data: bytes, at: int, has_nan: bool) -> Any:
+        stream = io.BytesIO(data)
+        stream.seek(at)
+        holder: Any = fastavro.schemaless_reader(stream, self._parsed, None)
+        return (_without_nan(holder) if has_nan else holder)["value"]
 
-    def _add(self, kind: int, size: int, children: list[int]) -> int:
-        self.kinds.append(kind)
-        self._sizes.append(size)
-        self.children.append(children)
-        return len(self.kinds) - 1
+    def _with_columns(self, data: bytes, at: int, has_nan: bool, counts: Array, node: int) -> Any:
+        """fastavro reads all but the list, in place of which it is given an empty one."""
+        array, types = np.frombuffer(data, np.uint8), self.types
+        found = walkers.locate_avro(array, at, types.root, *types.tables, counts)
+        columns = Columns(types, data, *found)
+        ((begin, end, _),) = columns.found(node).tolist()
+        document = holder = self._document(b"\0".join((data[at:begin], data[end:])), 0, has_nan)
+        for key in self._columns_at[:-1]:
+            holder = holder[key]
+        holder[self._columns_at[-1]] = columns.of_records(types.children[node][0])
+        return document
 
 
 def _converted(avro_type: Any) -> Any:

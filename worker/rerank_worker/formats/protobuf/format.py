@@ -14,6 +14,7 @@ from rerank_worker.errors import InputError
 from rerank_worker.formats import walkers
 from rerank_worker.formats.documents import Binary, Cut, Places, most_containers, most_values
 from rerank_worker.formats.framing import Header, Part, frame, unframe
+from rerank_worker.formats.paths import Keys
 from rerank_worker.formats.protobuf.schema import load_message, walk_tables
 from rerank_worker.formats.protobuf.values import documents, is_wrapper
 from rerank_worker.formats.registry import RegistryClient
@@ -26,23 +27,20 @@ class Protobuf:
         registry: RegistryClient | None,
         limits: Limits,
         part: Part,
-        columns_at: str | None,
+        columns_at: Keys,
     ) -> None:
         assert encoding.schema_file and encoding.message
         self._descriptor = load_message(encoding.schema_file, encoding.message)
         self._type = message_factory.GetMessageClass(self._descriptor)
         self._tables = walk_tables(self._descriptor)
         self._bounds = most_values(limits), most_containers(limits)
-        self._registry, self._part = registry, part
-        self._columns_at = tuple(columns_at.split(".")) if columns_at else ()
+        self._registry, self._part, self._columns_at = registry, part, columns_at
         self._frames: dict[str, bytes] = {}
         walkers.warm_up_protobuf()
 
     def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
         start = self._start(value, headers)
-        data = np.frombuffer(value, np.uint8)
-        end = walkers.walk_protobuf(data, start, *self._tables, *self._bounds)
-        if end < 0:
+        if (end := self._walk(value, start, self._bounds)) < 0:
             if value.startswith(b'{"'):
                 raise InputError("not Protobuf: it is JSON", "invalid_record")
             raise walkers.refusal(end, "Protobuf", *self._bounds)
@@ -50,7 +48,10 @@ class Protobuf:
         return Binary(document) if isinstance(document, dict) else document
 
     def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
-        return False
+        if len(value) <= walkers.QUICK_BYTES:
+            return False
+        start = self._start(value, headers)
+        return self._walk(value, start, walkers.QUICK_BOUNDS) in walkers.TOO_MANY
 
     def encode(self, document: Any, topic: str) -> bytes:
         """Framed if the registry has a schema for the topic, and else bare."""
@@ -70,6 +71,9 @@ class Protobuf:
         message = self._parse(value[start:])
         _cut(message, cut.places, cut)
         return value[:start] + message.SerializePartialToString(deterministic=True)
+
+    def _walk(self, value: bytes, start: int, bounds: tuple[int, int]) -> int:
+        return walkers.walk_protobuf(np.frombuffer(value, np.uint8), start, *self._tables, *bounds)
 
     def _parse(self, data: bytes) -> Message:
         try:

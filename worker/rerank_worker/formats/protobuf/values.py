@@ -5,15 +5,14 @@ a Python loop for every field of every message.
 """
 
 import math
-from collections.abc import Sequence
-from itertools import accumulate, chain, compress, pairwise, repeat
+from itertools import chain, compress
 from operator import attrgetter, itemgetter, methodcaller
 from typing import Any
 
 import pybase64
 from google.protobuf.descriptor import FieldDescriptor as Field
 
-from rerank_worker.formats.documents import Transposed, iso_time
+from rerank_worker.formats.documents import Transposed, as_rows, iso_time, regrouped
 from rerank_worker.formats.paths import Keys
 
 _AS_LIST = itemgetter(slice(None))
@@ -38,11 +37,10 @@ def documents(messages: list[Any], descriptor: Any, columns_at: Keys = ()) -> li
         return []
     if descriptor.full_name == "google.protobuf.Timestamp":
         return [iso_time(time.seconds * 10**6 + time.nanos // 1000) for time in messages]
-    columns = _columns(messages, descriptor, columns_at)
-    rows = zip(*columns.values(), strict=True) if columns else repeat((), len(messages))
+    rows = as_rows(_columns(messages, descriptor, columns_at), len(messages))
     if is_wrapper(descriptor):
-        return [next((cell for cell in row if cell is not None), None) for row in rows]
-    return list(map(dict, map(zip, repeat(tuple(columns)), rows)))
+        return [next((cell for cell in row.values() if cell is not None), None) for row in rows]
+    return rows
 
 
 def _columns(messages: list[Any], descriptor: Any, columns_at: Keys = ()) -> dict[str, list[Any]]:
@@ -74,7 +72,7 @@ def _repeated(cells: list[Any], field: Any, as_columns: bool) -> list[Any]:
     if inner and inner.GetOptions().map_entry:
         keys = list(map(sorted, cells))  # the library's order changes from run to run
         values = [cell[key] for cell, own in zip(cells, keys, strict=True) for key in own]
-        groups = _regrouped(_converted(values, inner.fields_by_name["value"]), keys)
+        groups = regrouped(_converted(values, inner.fields_by_name["value"]), map(len, keys))
         return [
             dict(zip(map(str, own), group, strict=True))
             for own, group in zip(keys, groups, strict=True)
@@ -86,11 +84,7 @@ def _repeated(cells: list[Any], field: Any, as_columns: bool) -> list[Any]:
         return cells
     values = list(chain.from_iterable(cells))
     converted = _converted(values, field)
-    return cells if converted is values else _regrouped(converted, cells)
-
-
-def _regrouped(values: list[Any], groups: Sequence[Sequence[Any]]) -> list[list[Any]]:
-    return [values[start:end] for start, end in pairwise(accumulate(map(len, groups), initial=0))]
+    return cells if converted is values else regrouped(converted, map(len, cells))
 
 
 def _converted(values: list[Any], field: Any, columns_at: Keys = ()) -> list[Any]:

@@ -1,0 +1,95 @@
+"""The types of one Avro schema, numbered as `walkers` wants them."""
+
+from typing import Any
+
+import numpy as np
+
+from rerank_worker.formats.paths import Keys
+from rerank_worker.formats.walkers import ARRAY, BYTES, ENUM, FIXED, FLOAT, NUMBER, RECORD, UNION
+
+_PRIMITIVES = {
+    "null": (FIXED, 0),
+    "boolean": (FIXED, 1),
+    "int": (NUMBER, 0),
+    "long": (NUMBER, 0),
+    "float": (FLOAT, 4),
+    "double": (FLOAT, 8),
+    "bytes": (BYTES, 2**62),
+    "string": (BYTES, 2**62),
+}
+_MOST_UNSHARED = 2000  # a short schema can use its records in exponentially many places
+
+
+class Types:
+    """Each use of a type has its own number, unless `shared`. A map is an array of pairs."""
+
+    def __init__(self, root: Any, named: dict[str, Any]) -> None:
+        """Both are as fastavro has parsed them."""
+        self.kinds: list[int] = []
+        self.children: list[list[int]] = []
+        self.definitions: list[dict[str, Any]] = []
+        self.field_names: dict[int, list[str]] = {}
+        self.shared = False
+        self._named, self._sizes = named, list[int]()
+        self._records: dict[str, int] = {}
+        self._enclosing: set[str] = set()
+        self.root = self._number(root)
+        firsts = np.cumsum([0, *map(len, self.children)])[:-1]
+        self.tables = (
+            np.column_stack((self.kinds, self._sizes, firsts)).astype(np.int64),
+            np.array([each for inner in self.children for each in inner], np.int64),
+        )
+
+    def list_of_records(self, node: int, keys: Keys) -> int | None:
+        """The array of records that `keys` lead to from `node`, if they do."""
+        kind, children = self.kinds[node], self.children[node]
+        if kind == UNION:
+            found = (self.list_of_records(child, keys) for child in children)
+            return next((each for each in found if each is not None), None)
+        if not keys:
+            return node if kind == ARRAY and self.field_names.get(children[0]) else None
+        if keys[0] not in (names := self.field_names.get(node, [])):
+            return None
+        return self.list_of_records(children[names.index(keys[0])], keys[1:])
+
+    def _number(self, avro_type: Any) -> int:
+        if isinstance(avro_type, list):
+            branches = [*map(self._number, avro_type)]
+            return self._add({"type": "union"}, UNION, len(branches), branches)
+        if isinstance(avro_type, str):
+            if avro_type not in _PRIMITIVES:
+                return self._number(self._named[avro_type])
+            avro_type = {"type": avro_type}
+        kind = avro_type["type"]
+        if kind in _PRIMITIVES:
+            return self._add(avro_type, *_PRIMITIVES[kind], [])
+        if kind == "array":
+            return self._add(avro_type, ARRAY, 1, [self._number(avro_type["items"])])
+        if kind == "map":
+            pair = self._add({}, RECORD, 2, [*map(self._number, ("string", avro_type["values"]))])
+            return self._add(avro_type, ARRAY, 1, [pair])
+        if kind == "enum":
+            return self._add(avro_type, ENUM, len(avro_type["symbols"]), [])
+        if kind == "fixed":
+            return self._add(avro_type, FIXED, max(avro_type["size"], 0), [])
+        return self._record(avro_type)
+
+    def _record(self, avro_type: dict[str, Any]) -> int:
+        name, fields = avro_type["name"], avro_type["fields"]
+        if name in self._enclosing or (name in self._records and len(self.kinds) > _MOST_UNSHARED):
+            self.shared = True
+            return self._records[name]
+        # Numbered before its fields, which may hold records of its own type.
+        record = self._records[name] = self._add(avro_type, RECORD, len(fields), [])
+        self._enclosing.add(name)
+        self.children[record] = [self._number(field["type"]) for field in fields]
+        self._enclosing.remove(name)
+        self.field_names[record] = [field["name"] for field in fields]
+        return record
+
+    def _add(self, definition: dict[str, Any], kind: int, size: int, children: list[int]) -> int:
+        self.definitions.append(definition)
+        self.kinds.append(kind)
+        self._sizes.append(size)
+        self.children.append(children)
+        return len(self.kinds) - 1
