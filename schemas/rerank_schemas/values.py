@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -18,6 +18,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import CoreSchema
 
 T = TypeVar("T")
+_EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def read_date(text: str) -> float:
     """An ISO 8601 date or time, in UTC unless it has a zone, as seconds. Raises `ValueError`."""
     text = text.strip().upper()
     moment = datetime.fromisoformat(text[:10] if text[10:] == "Z" else text)  # as Debezium writes
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
 
 
 def _whole(number: Any) -> int:

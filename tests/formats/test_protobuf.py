@@ -159,3 +159,8 @@ def test_a_schema_that_cannot_be_used_stops_the_start(tmp_path, name, content, m
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ConfigError, match=problem):
         handler_for(TABLE | {"schema": tmp_path / name, "message": message})
+
+
+def test_only_a_record_of_many_values_is_left_for_a_thread(handler):
+    assert not handler.may_block(field(99, bytes(200_000)))
+    assert handler.may_block(field(99, b"") * 200_000)

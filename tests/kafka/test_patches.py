@@ -124,6 +124,37 @@ def test_a_response_that_is_still_arriving_does_not_time_out(is_patched):
     assert asyncio.run(connect()) == is_patched
 
 
+@pytest.mark.parametrize(("is_patched", "copies"), [(False, True), (True, False)])
+def test_a_large_response_is_not_copied_on_its_way_in(is_patched, copies):
+    padding = bytes(4 * MIB)
+
+    async def answer(reader, writer):
+        request = await reader.readexactly(int.from_bytes(await reader.readexactly(4)))
+        writer.write((10 + len(padding)).to_bytes(4) + request[4:8] + bytes(6))
+        for start in range(0, len(padding), 2**16):
+            writer.write(padding[start : start + 2**16])
+            await writer.drain()
+        await reader.read()
+        writer.close()
+
+    async def connect():
+        async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+            address = server.sockets[0].getsockname()
+            if is_patched:
+                connection = patches._Connection(patches.Client(), *address)
+            else:
+                connection = AIOKafkaConnection(*address)
+            tracemalloc.start()
+            await connection.connect()
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            await connection.close()
+            await asyncio.sleep(0.05)
+            return peak
+
+    assert (asyncio.run(connect()) > 1.5 * len(padding)) == copies
+
+
 def committed_offset(is_patched, *answers):
     """What a coordinator makes of these (offset, partition's error, group's error), in turn."""
     answers, source = list(answers), TopicPartition("topic", 0)

@@ -19,6 +19,7 @@ from rerank_worker.ranking.candidates import tidy
 from rerank_worker.ranking.metrics import measure
 from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.interner import identify
+from rerank_worker.ranking.native.jit import kernel
 from rerank_worker.ranking.native.sorting import descending
 from rerank_worker.ranking.similarity import assemble_features
 from rerank_worker.ranking.strategies import STRATEGIES
@@ -118,3 +119,17 @@ def test_values_share_a_code_only_if_they_are_spelt_alike(values):
     codes = {}
     expected = [codes.setdefault(str(value), len(codes)) for value in values]
     assert identify(scanner.write_ids([values])).tolist() == expected
+
+
+@kernel
+def _parts(values):
+    return values[1:], values.copy()
+
+
+def test_a_result_outlives_the_argument_that_it_was_cut_from():
+    values = np.arange(4.0)
+    references = sys.getrefcount(values)
+    tail, whole = _parts(values)
+    assert sys.getrefcount(values) == references
+    assert not np.shares_memory(tail, values)
+    assert (type(whole), tail.tolist(), whole.tolist()) == (np.ndarray, [1, 2, 3], [0, 1, 2, 3])

@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress, starmap
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from rerank_worker.formats.columns import Columns
 from rerank_worker.ranking.native.jit import Array
 
 _FLOAT = np.dtype("<f4")
+_decode = partial(pybase64.b64decode_as_bytearray, validate=True)
 _NUMBERS_AS_TEXT = re.compile(r"\[\s*[-0-9][-+0-9eE.,\s]*\]\s*")  # as pgvector gives them
 
 
@@ -65,9 +66,13 @@ def _packer(dimensions: int) -> Callable[..., bytes]:
 
 
 def _packed_rows(column: list[Any], given: list[int], location: Location) -> list[Any]:
-    if isinstance(first := column[given[0]], list):
-        with suppress(struct.error, OverflowError):  # the rows differ, or one is at fault
-            return list(starmap(_packer(len(first)), filter(None, column)))
+    first, cells, rows = column[given[0]], filter(None, column), list[Any]()
+    with suppress(ValueError, TypeError, OverflowError, struct.error):
+        # Mostly all are sent as the first is, and then none needs a call into Python.
+        is_text = isinstance(first, str)
+        rows = list(map(_decode, cells) if is_text else starmap(_packer(len(first)), cells))
+    if len(set(map(len, rows))) == 1 and rows[0] and not len(rows[0]) % 4:
+        return rows
     rows = [_pack(column[row], (*location, row)) for row in given]
     if len(set(map(len, rows))) > 1:
         odd = next(at for at, packed in enumerate(rows) if len(packed) != len(rows[0]))
@@ -93,7 +98,7 @@ def _pack(embedding: list[float] | str, location: Location) -> bytes | bytearray
         except OverflowError:
             raise FieldError(location, "has a number too large for float32") from None
     try:
-        packed = pybase64.b64decode_as_bytearray(embedding, validate=True)
+        packed = _decode(embedding)
     except ValueError:
         raise FieldError(location, "not base64") from None
     if len(packed) % 4 or not packed:

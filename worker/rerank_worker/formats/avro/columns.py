@@ -69,7 +69,7 @@ class Columns:
         return list(map(convert, values, repeat(definition), repeat(None))) if convert else values
 
     def _strings(self, found: Array) -> list[str]:
-        strings = str(walkers.joined(self._bytes, found, 1), "utf-8").split("\0")
+        strings = str(walkers.joined(self._bytes, found, 1).data, "utf-8").split("\0")
         strings.pop()
         if len(strings) > len(found):  # some hold a zero themselves
             return list(map(bytes.decode, self._slices(found)))

@@ -163,8 +163,10 @@ def _read_batch(
     codec, (topic, partition) = header.attributes & _CODEC, source
     offset, timestamp = header.base_offset, header.base_timestamp
     with closing(budget.decompress(codec, body)) as pieces:
-        data = (b"", pieces) if codec else (body, iter(()))
-        reader = RecordReader(*data, budget.max_value_bytes)
+        if codec:
+            reader = RecordReader(b"", pieces, budget.max_value_bytes)
+        else:
+            reader = RecordReader(body, iter(()), budget.max_value_bytes)
         for _ in range(header.records):
             record = Record(topic, partition, offset, timestamp, None, None, [])
             yield from reader.read(record)
