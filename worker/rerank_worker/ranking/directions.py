@@ -12,15 +12,13 @@ import numpy as np
 from rerank_worker.ranking.native.jit import Array, subroutine, summation
 from rerank_worker.ranking.native.simd import four_dots
 from rerank_worker.ranking.slate import Slate, clear, vector_of
+from rerank_worker.ranking.vectors import aligned_rows
 
 NO_DIRECTIONS = np.zeros((0, 0), np.float32)
-_CACHE_LINE = 64
 
 
 def new_directions(picks: int, width: int) -> Array:
-    """They start on a cache line, which makes the products a tenth faster."""
-    memory = np.empty(4 * (picks + 3) * width + _CACHE_LINE, np.uint8)
-    return np.ndarray((picks + 3, width), np.float32, memory, -memory.ctypes.data % _CACHE_LINE)
+    return aligned_rows(picks + 3, width)
 
 
 @summation

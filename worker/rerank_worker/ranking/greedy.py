@@ -26,7 +26,7 @@ from rerank_worker.ranking.scan import (
     sync_window,
 )
 from rerank_worker.ranking.similarity import features_from
-from rerank_worker.ranking.slate import BY_SIMILARITY, Tradeoff, rise, update
+from rerank_worker.ranking.slate import BY_SIMILARITY, Tradeoff, copy_vector, rise, update
 from rerank_worker.ranking.strategy import RankingInput, Selection
 
 
@@ -80,9 +80,12 @@ def _conclude(scan: Scan, end: int) -> int:
 def _fill(state: Any, scan: Scan, gains: Array, deciding: Array) -> tuple[int, int]:
     """Fills the slots in turn. Returns where the list ends, and the rules that gave way."""
     slot, window, bound = scan.constraints.first, scan.tradeoff.window, scan.tradeoff.max_gain
-    start = new = relaxed = 0
+    start = new = copied = relaxed = 0
     drift = 0.0
     while slot < len(scan.constraints.slots):
+        while copied < slot:
+            copy_vector(scan.slate, copied)
+            copied += 1
         if window and slot - window + 1 > start:
             start = new = slot - window + 1
         for item in scan.slate.picks[new:slot]:

@@ -12,8 +12,9 @@ from rerank_worker.ranking.bitsets import size_of
 from rerank_worker.ranking.candidates import ELIGIBLE, EXCLUDED, SHOWN, Candidates
 from rerank_worker.ranking.constraints import ConstraintState, Rules, broken_by, new_constraints
 from rerank_worker.ranking.native.jit import Array, allocating, inline, subroutine
-from rerank_worker.ranking.similarity import Features, has_features
+from rerank_worker.ranking.similarity import Features, has_features, vectors_alone
 from rerank_worker.ranking.slate import BY_SIMILARITY, Slate, Tradeoff, gain
+from rerank_worker.ranking.vectors import new_aligned_rows
 
 FREE, FEATURELESS, TAKEN = range(3)
 NO_ITEM = -1
@@ -63,7 +64,9 @@ def new_scan(
     picks = np.full(len(constraints.slots), NO_ITEM, np.int64)
     for slot in range(constraints.first):
         picks[slot] = count + slot
-    slate = Slate(features, field, rows, relevance, picks, constraints.slots, np.empty_like(rows))
+    width = features.vectors.shape[1] if vectors_alone(features) else 0
+    by_slot = picks, constraints.slots, new_aligned_rows(len(picks), width)
+    slate = Slate(features, field, rows, relevance, *by_slot, np.empty(items, np.int64))
     by_item = status, np.full(items, np.inf), np.full(items, -1, np.int32), featureless[:lacking]
     size = features.rows + items if len(rules.table) else 0
     blocked = (

@@ -89,7 +89,7 @@ def has_features(features: Features, row: int) -> bool:
 @inline
 def similarity(features: Features, one: int, other: int) -> float:
     if vectors_alone(features):
-        return _cosine(features, one, other)
+        return _cosine_of_rows(features, one, other)
     total = weights = 0.0
     for field in range(len(features.set_weights)):
         weight = features.set_weights[field]
@@ -99,7 +99,7 @@ def similarity(features: Features, one: int, other: int) -> float:
             total += weight * overlap_of(features.sets, a, b)
             weights += weight
     if _has_vector(features, one) and _has_vector(features, other):
-        total += features.vector_weight * _cosine(features, one, other)
+        total += features.vector_weight * _cosine_of_rows(features, one, other)
         weights += features.vector_weight
     if _in_matrix(features, one) and _in_matrix(features, other):
         given = (features.matrix[one, other] + features.matrix[other, one]) / 2
@@ -109,11 +109,16 @@ def similarity(features: Features, one: int, other: int) -> float:
 
 
 @inline
-def _cosine(features: Features, one: int, other: int) -> float:
+def _cosine_of_rows(features: Features, one: int, other: int) -> float:
     """0 if either has no vector."""
     a, b = np.uint64(one), np.uint64(other)
-    scale = features.scales[a] * features.scales[b]
-    return _clip(dot(features.vectors[a], features.vectors[b]) * scale)
+    return cosine(features.vectors[a], features.vectors[b], features.scales[a] * features.scales[b])
+
+
+@inline
+def cosine(first: Array, second: Array, scale: float) -> float:
+    """`scale` is the product of their inverse lengths."""
+    return _clip(dot(first, second) * scale)
 
 
 @inline

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rerank_worker.ranking.native.jit import Array, inline, polymorphic
-from rerank_worker.ranking.similarity import Features, similarity
+from rerank_worker.ranking.similarity import Features, cosine, similarity
 
 BY_SIMILARITY = -1
 
@@ -39,6 +39,7 @@ class Slate(NamedTuple):
     relevance: Array  # by item
     picks: Array  # by slot: the item
     picked_rows: Array  # by slot: the row
+    picked_vectors: Array  # by slot: an aligned copy of the embedding, if that is the only source
     # By item: the first slot that it has not been compared with. A strategy may move this on, and
     # the loop puts it back to the window's start when the window moves.
     compared: Array
@@ -78,7 +79,20 @@ def vector_of(slate: Slate, item: int) -> tuple[Array, float]:
 
 @inline
 def similarity_to_pick(slate: Slate, item: int, slot: int) -> float:
-    return similarity(slate.features, slate.rows[item], slate.picked_rows[np.uint64(slot)])
+    row, copy = slate.picked_rows[np.uint64(slot)], slate.picked_vectors[np.uint64(slot)]
+    if len(copy):
+        vector, scale = vector_of(slate, item)
+        return cosine(vector, copy, scale * slate.features.scales[np.uint64(row)])
+    return similarity(slate.features, slate.rows[item], row)
+
+
+@inline
+def copy_vector(slate: Slate, slot: int) -> None:
+    copy = slate.picked_vectors[slot]
+    if len(copy):
+        vector = slate.features.vectors[slate.picked_rows[slot]]
+        for column in range(len(copy)):
+            copy[column] = vector[column]
 
 
 @inline
