@@ -1,9 +1,12 @@
 """From produce to result at fixed arrival rates, and from start to the first result."""
 
+import os
 import time
 from contextlib import ExitStack
 from functools import partial
 from statistics import median
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
@@ -18,7 +21,7 @@ from benchmarks.workloads import TARGETED
 # The load, as a share of the best Python peer's capacity, and the most that our p99 may be of the
 # lowest among the Python peers.
 TARGETS = {0.2: 1.0, 0.8: 0.5}
-START_UP_S = 3
+FIRST_START_S, START_UP_S = 15, 3
 
 
 def latency(plan: Plan) -> None:
@@ -48,14 +51,18 @@ def latency(plan: Plan) -> None:
 
 
 def start_up(plan: Plan) -> None:
-    # One more than asked for: the first start may compile the kernels.
-    seconds = [_time_to_first_result(plan) for _ in range(plan.runs + 1)][1:]
-    cells = {
-        "Measure": "Start to first result, kernels cached",
-        "Seconds": summary(seconds),
-        "Must": f"under {START_UP_S} {verdict(median(seconds) < START_UP_S)}",
-    }
-    plan.report.add("Start-up", cells, seconds)
+    first, later = [], []
+    for _ in range(plan.runs):
+        with TemporaryDirectory() as cache, patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+            first.append(_time_to_first_result(plan))
+            later.append(_time_to_first_result(plan))
+    for kernels, seconds, most in ("compiled", first, FIRST_START_S), ("cached", later, START_UP_S):
+        cells = {
+            "Measure": f"Start to first result, kernels {kernels}",
+            "Seconds": summary(seconds),
+            "Must": f"under {most} {verdict(median(seconds) < most)}",
+        }
+        plan.report.add("Start-up", cells, seconds)
 
 
 def _percentiles(turns: list[Turn]) -> dict[str, list[float]]:

@@ -1,6 +1,5 @@
 """Gets a handler ready for a command that works without the consumer."""
 
-import gc
 import logging
 import sys
 
@@ -8,6 +7,7 @@ from rerank_worker.api.reranker import load_catalog
 from rerank_worker.config import Settings
 from rerank_worker.ranking.native.cache import first_use
 from rerank_worker.service.handler import Handler
+from rerank_worker.service.process import relax_collector
 
 
 def ready_handler(settings: Settings, explain: bool = False) -> Handler:
@@ -17,9 +17,7 @@ def ready_handler(settings: Settings, explain: bool = False) -> Handler:
     show_logs()
     if follower := load_catalog(handler):
         follower.stop()  # later changes to the topic must not reach this run
-    # Parsing makes many containers and no cycles, so the collector would only be searching them.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    relax_collector()
     return handler
 
 

@@ -16,7 +16,7 @@ from rerank_worker.observability.metrics import Metrics
 from rerank_worker.observability.traces import tracing
 from rerank_worker.service.handler import Handler
 from rerank_worker.service.loading import Follower
-from rerank_worker.service.process import raise_open_file_limit, tune_memory
+from rerank_worker.service.process import raise_open_file_limit, relax_collector, tune_memory
 from rerank_worker.service.reloading import Reloader
 from rerank_worker.service.signals import on_stop_signals
 
@@ -76,6 +76,7 @@ async def _serve(app: App, reloader: Reloader, health: Health, metrics: Metrics)
     def stop() -> None:
         health.stopping = True
 
+    relax_collector()
     await asyncio.to_thread(reloader.start, _follow_catalog, stop)  # probes are answered meanwhile
     metrics.follow(reloader)
     tune_memory()

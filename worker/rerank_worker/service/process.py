@@ -1,4 +1,4 @@
-"""Settings of the whole process, which only the worker, and never the library, may change."""
+"""Settings of the whole process, which only a command, and never the library, may change."""
 
 import ctypes
 import gc
@@ -10,11 +10,16 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _OPEN_FILES = 2**16
 
 
-def tune_memory() -> None:
-    # A parsed event is thousands of containers that die together, and none is in a cycle.
-    gc.collect()
+def relax_collector() -> None:
+    """Parsing and compiling make many containers, which the collector would only be searching."""
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(50_000)
+
+
+def tune_memory() -> None:
+    """For once the start is over."""
+    gc.collect()
+    relax_collector()
     # glibc would give each fetch's buffers back to the kernel, and fault them in for the next.
     # Keeping them serves 8% more small lists a second, and 59% more with embeddings.
     if platform.libc_ver()[0] == "glibc":

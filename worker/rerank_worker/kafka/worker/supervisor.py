@@ -21,7 +21,7 @@ from rerank_worker.kafka.worker.start import commit_starting_offsets
 from rerank_worker.observability.health import Health, serving_http
 from rerank_worker.observability.metrics import Metrics
 from rerank_worker.observability.traces import tracing
-from rerank_worker.service.process import raise_open_file_limit, tune_memory
+from rerank_worker.service.process import raise_open_file_limit, relax_collector, tune_memory
 from rerank_worker.service.reloading import Reloader
 from rerank_worker.service.signals import on_stop_signals
 
@@ -50,6 +50,7 @@ def run_worker(reloader: Reloader) -> None:
             log.warning("dead-letter topic is too small", advice=shortfall)
         inputs = [found[name] for name in settings.topics.inputs]
         run_clients(commit_starting_offsets(settings.kafka, inputs))
+        relax_collector()
         reloader.start(follow_catalog, on_failure=stop)
         metrics.follow(reloader)
         tune_memory()
