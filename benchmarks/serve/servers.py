@@ -21,6 +21,7 @@ from rerank_worker.testing.broker import free_ports
 
 WORKER = "rerank-worker"
 FASTAPI = "FastAPI"
+SETTLE_S = 0.02  # Linux may not count the CPU time of a process until it sleeps
 
 
 class Server:
@@ -45,7 +46,9 @@ class Server:
         cpu, started = self.process.cpu_seconds(), time.perf_counter()
         try:
             answers = uvloop.run(post_all(self._port, self._workload, numbers))
-            turn = Turn(requests, self.process.cpu_seconds() - cpu, time.perf_counter() - started)
+            wall = time.perf_counter() - started
+            time.sleep(SETTLE_S)
+            turn = Turn(requests, self.process.cpu_seconds() - cpu, wall)
             for number in numbers:
                 self._checker.check(number, answers[number])
         except (WrongOutput, OSError, EOFError) as error:
