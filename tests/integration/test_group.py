@@ -90,6 +90,23 @@ def test_of_two_workers_with_one_static_id_the_first_stops_and_says_why(pipeline
     assert pipeline.request(event("served"))["request_id"] == "served"
 
 
+RARE_HEARTBEATS = patched("""
+from rerank_worker.kafka.worker import reader
+make = reader.new_consumer
+rare = {"heartbeat_interval_ms": 20000}
+reader.new_consumer = lambda *given, **named: make(*given, **named | rare)
+""")
+
+
+def test_a_replaced_worker_that_commits_does_not_take_its_id_back(pipeline):
+    pipeline.settings |= {"kafka.group_instance_id": "same", "kafka.session_timeout_ms": 30000}
+    first, second = pipeline.start_worker(program=RARE_HEARTBEATS), pipeline.start_worker()
+    pipeline.send(event("committed by both"))
+    assert first.process.wait(10) == 1
+    assert pipeline.request(event("served"))["request_id"] == "served"
+    assert second.process.poll() is None
+
+
 SLOW = patched("""
 import time
 from contextlib import closing

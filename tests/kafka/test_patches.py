@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.consumer.subscription_state import SubscriptionState
-from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
@@ -60,7 +60,13 @@ def test_a_transaction_marker_that_compaction_emptied_is_passed():
 
 @pytest.mark.parametrize(
     ("request_type", "version"),
-    [(MetadataRequest, 10), (FetchRequest, 13), (OffsetFetchRequest, 7), (HeartbeatRequest, 3)],
+    [
+        (MetadataRequest, 10),
+        (FetchRequest, 13),
+        (OffsetFetchRequest, 7),
+        (HeartbeatRequest, 3),
+        (OffsetCommitRequest, 7),
+    ],
 )
 def test_aiokafka_lacks_the_versions_that_the_worker_needs(request_type, version):
     assert max(each.API_VERSION for each in request_type._CLASSES) < version

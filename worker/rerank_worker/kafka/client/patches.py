@@ -25,6 +25,7 @@ from rerank_worker.kafka.client.protocol import (
     UNSTABLE_OFFSET_COMMIT,
     FetchById,
     StableOffsetFetch,
+    StaticCommit,
     StaticHeartbeat,
 )
 from rerank_worker.kafka.client.records import Record
@@ -201,6 +202,10 @@ class _Coordinator(GroupCoordinator):  # type: ignore[misc]
             static = partial(StaticHeartbeat, self._group_instance_id)
             beat = _using(GroupCoordinator._do_heartbeat, HeartbeatRequest=static)
             self._do_heartbeat = partial(beat, self)
+            request: Any = partial(StaticCommit, self._group_instance_id)
+            request.DEFAULT_RETENTION_TIME = StaticCommit.DEFAULT_RETENTION_TIME
+            commit = _using(GroupCoordinator._do_commit_offsets, OffsetCommitRequest=request)
+            self._do_commit_offsets = partial(commit, self)
 
     _fetch_offsets = _using(
         GroupCoordinator._do_fetch_commit_offsets, OffsetFetchRequest=StableOffsetFetch

@@ -11,7 +11,7 @@ from uuid import UUID
 
 from aiokafka import errors
 from aiokafka.protocol.api import RequestStruct, Response
-from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
@@ -116,6 +116,16 @@ _HEARTBEAT_V4 = _version(
     _fields(group=_String, generation_id=Int32, member_id=_String, instance_id=_String),
     _fields(throttle_time_ms=Int32, error_code=Int16),
 )
+_OFFSET_COMMIT_V8 = _version(
+    8, 8,
+    _fields(
+        group=_String, generation_id=Int32, member_id=_String, instance_id=_String,
+        topics=_array(name=_String, partitions=_array(
+            partition=Int32, offset=Int64, leader_epoch=Int32, metadata=_String))),
+    _fields(
+        throttle_time_ms=Int32,
+        topics=_array(name=_String, partitions=_array(partition=Int32, error_code=Int16))),
+)
 # fmt: on
 
 
@@ -149,6 +159,23 @@ class StaticHeartbeat(HeartbeatRequest):  # type: ignore[misc]
         if not _is_offered(_HEARTBEAT_V4, versions):
             return super().prepare(versions)
         return _HEARTBEAT_V4(*self._fields)
+
+
+class StaticCommit(OffsetCommitRequest):  # type: ignore[misc]
+    """Likewise. Told only that it is unknown, a member would join again and take the id back."""
+
+    def __init__(self, instance_id: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._member = *arguments[:3], instance_id
+
+    def prepare(self, versions: _Versions) -> Any:
+        if not _is_offered(_OFFSET_COMMIT_V8, versions):
+            return super().prepare(versions)
+        topics = [
+            (name, [(number, offset, -1, metadata) for number, offset, metadata in each])
+            for name, each in self._topics
+        ]
+        return _OFFSET_COMMIT_V8(*self._member, topics)
 
 
 class FetchById(FetchRequest):  # type: ignore[misc]
