@@ -71,6 +71,7 @@ def test_any_flipped_bit_is_refused(write):
             loaded(write("items.catalog", data))
 
 
+@pytest.mark.slow
 def test_nonsense_under_a_good_checksum_is_refused_or_harmless(tmp_path):
     """In a process of its own, which a crash or an endless search would end."""
     script = f"import {__name__} as test; test.mutate_and_serve({str(tmp_path)!r}, 1000)"

@@ -65,6 +65,7 @@ def lines(items):
     return "".join(json.dumps(item) + "\n" for item in items)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profiles", [BUILDING, LATER])
 def test_a_snapshot_gives_the_lists_of_its_source(write, profiles):
     random = Random(1)

@@ -50,6 +50,7 @@ def is_json(text):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("broken", "name"), [(0, "request_id"), (1, "ref"), (3, "request_id")])
 def test_the_neighbours_of_a_broken_event_survive(tmp_path, layout, broken, name):

@@ -11,6 +11,8 @@ from tests.formats.large import SHAPES, SPARSE_SHAPES, run_capped, served_by_fil
 from tests.formats.support import HERE
 from tests.pipeline.serving import event_of, serve
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("shapes", "cap"), [(SHAPES, 10**9), (SPARSE_SHAPES, RLIM_INFINITY)])
 def test_the_costliest_json_events(tmp_path, shapes, cap):

@@ -117,6 +117,7 @@ def assert_same_picks(served, in_input_shape):
         assert served.ids == (kept["id"] if isinstance(kept, dict) else [row["id"] for row in kept])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY)
 def test_mutated_events(name):
     rng, outcomes = random.Random(f"{SEED} {name}"), set()
@@ -135,6 +136,7 @@ def test_mutated_events(name):
     assert outcomes == {"ok", "rejected"}
 
 
+@pytest.mark.slow
 def test_mutated_events_and_large_ones_pass_through_file_under_a_cap(tmp_path):
     rng = random.Random(f"{SEED} file")
     profiles = {f"{name}-{n}": any_profile(rng, name) for name in EVERY for n in range(5)}

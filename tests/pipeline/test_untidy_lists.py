@@ -9,6 +9,7 @@ from tests.ranking.compare import assert_matches_reference, serve_noted
 from tests.ranking.generate import EVERY, RANDOMS, one_in
 
 
+@pytest.mark.slow
 @given(rng=RANDOMS)
 def test_rubbish_candidates_change_nothing_but_the_warnings(rng):
     event = generate.event(rng, history=one_in(rng, 3))

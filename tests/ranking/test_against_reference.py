@@ -108,6 +108,7 @@ def test_any_number_of_categories(name, count, rng):
     assert_matches_reference(event_with_categories(rng, count), GREEDY[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [63, 64, 65, 3000])
 @pytest.mark.parametrize("name", ["msd", "ssd", "cover", "calibrated"])
 @settings(max_examples=2)

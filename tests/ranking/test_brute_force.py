@@ -44,6 +44,7 @@ def test_each_dpp_pick_gives_the_largest_determinant(rng):
         assert weights[pick] == pytest.approx(max(weights.values()), rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("k", "options"),
     [

@@ -36,6 +36,7 @@ def assert_drawn_in_proportion(draws, weights):
     assert chi_squared < len(common) * (1 - spread + 3.72 * math.sqrt(spread)) ** 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("k", "options", "history"),
     [

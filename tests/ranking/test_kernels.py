@@ -82,6 +82,7 @@ def warm_up_then_serve(strategy, catalog):
     assert compilations() == before, strategy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("catalog", [False, True])
 def test_nothing_is_compiled_after_warming_up(catalog):
     """In a process of its own, where no other test has loaded a kernel."""

@@ -12,6 +12,8 @@ from rerank_worker.testing.process import wait_for
 from tests.integration.support import event, frozen, http_get, patched
 from tests.serve.support import Server, answer_on, head
 
+pytestmark = pytest.mark.slow
+
 BODY = json.dumps(event("r")).encode()
 REQUEST = head(len(BODY)) + BODY
 

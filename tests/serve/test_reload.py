@@ -15,6 +15,8 @@ from rerank_worker.testing.process import wait_for
 from tests.integration.support import frozen, http_get, patched
 from tests.serve.support import Server, ban, replace
 
+pytestmark = pytest.mark.slow
+
 CATALOG = '[catalog]\npath = "items.csv"\n'
 ITEMS = 'id,brand,author,price\nA,acme,"Ann, Bo",7.0\nC,cord,Cy,8\nD,dune,Di,9\n'
 

@@ -18,6 +18,8 @@ from rerank_worker.testing.process import wait_for
 from tests.integration.support import event, http_get, item_ids, patched, the_one_message
 from tests.serve.support import Server, answer_on, environment, head, replace
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """
 [limits]
 max_event_bytes = 2000000

@@ -13,6 +13,8 @@ from rerank_worker.config.profile import Profile
 from tests.tuning import textbook
 from tests.tuning.support import is_held_out, item, traffic, tune, write_lines
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '=1+1</script><img src=x onerror="document.title=1">&amp;'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 PHONE = {"viewport": {"width": 390, "height": 664}, "has_touch": True, "is_mobile": True}
