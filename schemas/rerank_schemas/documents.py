@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from rerank_schemas import CandidateList, DiversifiedList, MetricEvent, Refusal
 
@@ -75,10 +75,20 @@ def _asyncapi() -> Document:
     }
 
 
+class _ForAsyncApi(GenerateJsonSchema):
+    def tagged_union_schema(self, schema: Any) -> Document:
+        """pydantic writes OpenAPI's discriminator, an object. AsyncAPI's is the field's name."""
+        union = super().tagged_union_schema(schema)
+        if "discriminator" in union:
+            union["discriminator"] = union["discriminator"]["propertyName"]
+        return union
+
+
 def _components() -> Document:
     links, schemas = models_json_schema(
         [(model, "validation") for model in MODELS.values()],
         ref_template="#/components/schemas/{model}",
+        schema_generator=_ForAsyncApi,
     )
     messages: Document = {
         name: {"contentType": "application/json", "payload": links[model, "validation"]}

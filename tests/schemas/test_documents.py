@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -19,6 +20,10 @@ ASYNCAPI = json.loads((FOLDER / "asyncapi.json").read_text())
 def test_no_document_has_drifted_from_the_models():
     saved = {path.name: json.loads(path.read_text()) for path in FOLDER.iterdir()}
     assert saved == documents(), "run: python -m rerank_schemas.documents schemas/json"
+
+
+def test_asyncapi_has_discriminators_as_its_specification_wants_them():
+    assert re.findall(r'"discriminator": ([^,]+)', json.dumps(ASYNCAPI)) == ['"type"']
 
 
 def test_asyncapi_names_the_default_topics():
