@@ -1,7 +1,7 @@
 """A Prometheus summary that takes all the measures of a list at once.
 
-prometheus-client's own takes two locks for each figure, and a list has a dozen: that was a tenth
-of a request's time. Only the event loop adds to this one, so it needs none.
+prometheus-client's own takes two locks for each figure, and a list has a dozen: 5 µs, where a
+short list takes 90. Only the event loop adds to this one, so it needs none.
 """
 
 from collections import defaultdict

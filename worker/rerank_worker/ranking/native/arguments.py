@@ -1,7 +1,7 @@
 """How arrays pass between Python and a kernel. An event hands over about sixty.
 
 numba counts references to each array that goes in, and calls back into Python to learn the class
-of each that comes out. Doing neither serves a tenth more small lists a second.
+of each that comes out. Doing neither saves 5% of a short list's time.
 """
 
 from typing import Any
