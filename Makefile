@@ -6,7 +6,8 @@ JOBS ?= 3
 IN_PARALLEL := --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo kernels test test-quick test-lowest test-image faults lint
-.PHONY: bench-kafka bench-serve bench-library bench-strategies bench-frontier
+BENCHMARKS := $(addprefix bench-,kafka serve library strategies features frontier)
+.PHONY: $(BENCHMARKS)
 
 demo: .venv/demo.installed
 	$(BIN)/rerank-worker demo
@@ -42,7 +43,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench-kafka bench-serve bench-library bench-strategies bench-frontier: bench-%: .venv/bench.installed
+$(BENCHMARKS): bench-%: .venv/bench.installed
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 $(BIN)/pip:

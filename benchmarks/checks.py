@@ -1,5 +1,6 @@
 """Whether a contender's lists answer the events that it was sent."""
 
+import tomllib
 from collections import Counter
 from typing import Any
 
@@ -12,6 +13,8 @@ from benchmarks.formats import Event
 from benchmarks.peers.options import Rules
 from benchmarks.reference import WrongOutput
 from benchmarks.workloads import DIVERSITY, Workload
+from rerank_worker.cli.preparing import ready_handler
+from rerank_worker.config import Settings
 
 REPLAYED_EVENTS = 12
 
@@ -86,6 +89,24 @@ class Checker:
             values = np.frombuffer(pybase64.b64decode(embedding), "<f4")
             embedding = values.reshape(len(columns["id"]), -1)
         return reference.cosine(embedding)
+
+
+class SameAsInProcess:
+    """The tests hold each feature to a reference. Here every interface must only agree."""
+
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._handler = ready_handler(Settings.model_validate(tomllib.loads(workload.config())))
+
+    def check(self, number: int, value: bytes) -> None:
+        if value != self._handler.handle(self._workload.event(number)).result:
+            raise WrongOutput(f"request {number} got another list than it does in this process")
+
+
+def checker_for(workload: Workload, *, uses_pyversity: bool) -> Checker | SameAsInProcess:
+    if workload.settings:
+        return SameAsInProcess(workload)
+    return Checker(workload, uses_pyversity=uses_pyversity)
 
 
 def _columns(candidates: dict[str, Any] | list[dict[str, Any]]) -> dict[str, Any]:

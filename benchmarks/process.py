@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,14 +16,17 @@ PATIENCE_S = 300  # long enough to compile the kernels and load a catalog on a b
 
 
 class Process:
-    def __init__(self, command: list[str], log: Path) -> None:
-        env = {name: value for name, value in os.environ.items() if not name.startswith("RERANK_")}
+    def __init__(
+        self, command: list[str], log: Path, environment: Iterable[tuple[str, str]]
+    ) -> None:
+        settings = "RERANK_", "OTEL_"
+        env = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
         self._log = log
         with log.open("ab") as output:
             self._child = subprocess.Popen(
                 command,
                 cwd=log.parent,
-                env=env | {"PYTHONPATH": PYTHONPATH},
+                env=env | dict(environment) | {"PYTHONPATH": PYTHONPATH},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

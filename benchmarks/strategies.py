@@ -1,4 +1,4 @@
-"""CPU time of each strategy and feature, and of the handler on each workload."""
+"""CPU time of each strategy, of rules, and of the handler on each workload."""
 
 import os
 from collections.abc import Callable
@@ -15,12 +15,11 @@ import orjson
 import typer
 
 from benchmarks import options, shapes
-from benchmarks.features import FEATURES
 from benchmarks.reference import WrongOutput
 from benchmarks.report import RESULTS, Report, figure, summary
 from benchmarks.timing import Job, alternate, each, microseconds
 from benchmarks.workloads import Workload, generated
-from rerank_worker import Reranker, diversify
+from rerank_worker import diversify
 from rerank_worker.cli.file import file
 from rerank_worker.cli.preparing import ready_handler
 from rerank_worker.config import load_settings
@@ -29,7 +28,6 @@ Event = dict[str, Any]
 
 K = 20
 SIZES = (50, 200, 10_000)
-FEATURE_SIZES = (40, 1500)
 ALL_PAIRS_LIMIT = 2000
 ALL_PAIRS = ("cover", "budget", "dpp_sample")
 BY_CATEGORY = ("relevance", "novelty", "two_phase", "heap", "calibrated", "decay")
@@ -62,15 +60,19 @@ class Plan:
         return microseconds(timing, per)
 
 
+def strategy_settings(strategy: str) -> str:
+    """TOML, from within a profile."""
+    settings = {"strategy": strategy} | REQUIRED_OPTIONS.get(strategy, {})
+    return "\n".join(f"{name} = {value!r}" for name, value in settings.items())
+
+
 def through_file(plan: Plan) -> None:
     for strategy in plan.strategies:
-        settings = {"strategy": strategy} | REQUIRED_OPTIONS.get(strategy, {})
-        lines = [f"{name} = {value!r}" for name, value in settings.items()]
-        config = plan.config("\n".join(["[profiles.default]", *lines]))
+        config = plan.config(f"[profiles.default]\n{strategy_settings(strategy)}")
         cells, data = {"Strategy": _label(strategy)}, {}
         for column, n in _sizes(strategy).items():
             path, events = _events_file(plan.folder, n)
-            data[column] = plan.micros(partial(_run_file, path, config), per=events)
+            data[column] = plan.micros(partial(run_file, path, config), per=events)
             cells[column] = figure(median(data[column]))
         plan.report.add(f"Through `file`, with categories, k {K}: CPU µs an event", cells, data)
 
@@ -87,25 +89,6 @@ def through_diversify(plan: Plan) -> None:
                 cells[column] = figure(median(data[column]))
             title = f"Through `diversify`, with {feature}, k {K}: CPU µs a call"
             plan.report.add(title, cells, data)
-
-
-def each_feature(plan: Plan) -> None:
-    for name, feature in FEATURES.items():
-        config = plan.config(f"[profiles.default]\n{feature.settings}")
-        reranker, path = Reranker.from_config(config), plan.folder / "feature.jsonl"
-        cells, data = {"Feature": name}, {}
-        for n in FEATURE_SIZES:
-            events = feature.events(n, min(20_000 // n, 400))
-            path.write_bytes(b"\n".join(events))
-            jobs: dict[str, Job] = {
-                "`file`": partial(_run_file, path, config),
-                "`Reranker`": each(reranker.rerank, events),
-            }
-            for interface, job in jobs.items():
-                column = f"{interface}, n {n:,}"
-                data[column] = plan.micros(job, per=len(events))
-                cells[column] = figure(median(data[column]))
-        plan.report.add("Each feature, with `mmr`: CPU µs an event", cells, data)
 
 
 def rules_and_history(plan: Plan) -> None:
@@ -180,7 +163,7 @@ def _events_file(folder: Path, n: int) -> tuple[Path, int]:
     return path, count
 
 
-def _run_file(path: Path, config: Path) -> None:
+def run_file(path: Path, config: Path) -> None:
     """The command's own function, in this process, so that Python's start-up is left out."""
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
         try:
@@ -220,7 +203,6 @@ SECTIONS = {
     "handler": handler_alone,
     "rules": rules_and_history,
     "file": through_file,
-    "features": each_feature,
 }
 
 
@@ -232,7 +214,7 @@ def main(
     runs: options.Runs = 5,
     out: options.Out = RESULTS,
 ) -> None:
-    """Time the product without Kafka. Sections: diversify, handler, rules, file, features.
+    """Time the product without Kafka. Sections: diversify, handler, rules, file.
 
     All run by default; with --workloads, only handler.
     """

@@ -33,6 +33,16 @@ class Target(NamedTuple):
 NO_TARGET = Target()
 
 
+class Sending(NamedTuple):
+    """How the harness produces its records."""
+
+    headers: tuple[tuple[str, bytes], ...] = ()
+    compression: str = "none"
+
+
+PLAIN_RECORDS = Sending()
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -46,6 +56,10 @@ class Workload:
     partitions: int = 6
     uses_catalog: bool = False
     arrivals_per_second: float | None = None  # None: a backlog is waiting
+    # For a feature, which only the worker has:
+    settings: str | None = None  # TOML, in place of `strategy` and `rules`
+    sending: Sending = PLAIN_RECORDS
+    environment: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def pool(self) -> list[bytes]:
@@ -75,6 +89,8 @@ class Workload:
 
     def config(self) -> str:
         """The worker's settings for this workload, as TOML. All others keep their defaults."""
+        if self.settings:
+            return self.settings
         lines = ["[profiles.default]", f'strategy = "{self.strategy}"']
         if self.rules:
             lines += [

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from confluent_kafka import (
@@ -20,6 +21,8 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+from benchmarks.workloads import Sending
+
 Record = tuple[int, bytes]  # an event's number, which is also its key, and its value
 
 
@@ -29,6 +32,7 @@ class Route:
 
     bootstrap_servers: str
     partitions: int
+    sending: Sending
     group: str
     input: str
     output: str
@@ -42,11 +46,12 @@ class Cluster:
         self._client: dict[str, Any] = {"bootstrap.servers": bootstrap_servers, "log_level": 2}
         self._admin = AdminClient(self._client)
         sending = self._client | {"enable.idempotence": True}
-        self._bulk = Producer(sending | {"batch.size": 256 * 1024, "linger.ms": 50})
+        in_bulk = sending | {"batch.size": 256 * 1024, "linger.ms": 50}
+        self._bulk = cache(lambda codec: Producer(in_bulk | {"compression.type": codec}))
         self._prompt = Producer(sending | {"linger.ms": 0, "socket.nagle.disable": True})
 
     @contextmanager
-    def route(self, partitions: int) -> Iterator[Route]:
+    def route(self, partitions: int, sending: Sending) -> Iterator[Route]:
         group = f"benchmark-{uuid.uuid4().hex[:8]}"
         topics = [f"{group}-{role}" for role in ("in", "out", "metrics", "dead")]
         config = {"file.delete.delay.ms": "0"}
@@ -54,7 +59,7 @@ class Cluster:
         for creation in self._admin.create_topics(new).values():
             creation.result()
         try:
-            yield Route(self._address, partitions, group, *topics)
+            yield Route(self._address, partitions, sending, group, *topics)
         finally:
             for deletion in self._admin.delete_topics(topics).values():
                 deletion.result()
@@ -81,11 +86,12 @@ class Cluster:
             yield consumer
 
     def fill(self, route: Route, records: Iterable[Record]) -> None:
+        producer = self._bulk(route.sending.compression)
         for record in records:
-            while len(self._bulk) > 20_000:
-                self._bulk.poll(0.01)
-            _produce(self._bulk, route, record)
-        self._bulk.flush()
+            while len(producer) > 20_000:
+                producer.poll(0.01)
+            _produce(producer, route, record)
+        producer.flush()
 
     def send(self, route: Route, record: Record) -> None:
         _produce(self._prompt, route, record)
@@ -102,8 +108,8 @@ class Cluster:
 
 def _produce(producer: Producer, route: Route, record: Record) -> None:
     number, value = record
-    partition = number % route.partitions
-    producer.produce(route.input, value, b"%d" % number, partition, on_delivery=_raise_if_lost)
+    key, partition, headers = b"%d" % number, number % route.partitions, [*route.sending.headers]
+    producer.produce(route.input, value, key, partition, _raise_if_lost, headers=headers)
 
 
 def _raise_if_lost(error: KafkaError | None, message: Message) -> None:

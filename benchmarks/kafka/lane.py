@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.checks import Checker
+from benchmarks.checks import checker_for
 from benchmarks.kafka.cluster import Cluster, Record
 from benchmarks.kafka.contenders import FLOOR, PYTHON_PEERS, Contender, Worker
 from benchmarks.process import PATIENCE_S, Process
@@ -29,17 +29,19 @@ class Lane:
         self.processes: list[Process] = []
         self._stack = stack
         self._cluster = cluster
-        self._route = stack.enter_context(cluster.route(workload.partitions))
+        self._route = stack.enter_context(cluster.route(workload.partitions, workload.sending))
         self._reader = stack.enter_context(cluster.reader(self._route))
         self._folder = Path(stack.enter_context(TemporaryDirectory(prefix="rerank-benchmark-")))
         self._command = contender.command(workload, self._route, self._folder)
         self._is_worker = isinstance(contender, Worker)
-        self._checker = Checker(workload, uses_pyversity=contender in PYTHON_PEERS)
+        self._checker = checker_for(workload, uses_pyversity=contender in PYTHON_PEERS)
         self._sent = 0
 
     def start(self) -> None:
         for _ in range(self.contender.copies):
-            self.processes.append(Process(self._command, self._folder / "log"))
+            self.processes.append(
+                Process(self._command, self._folder / "log", self.workload.environment)
+            )
             self._stack.callback(self.processes[-1].kill)
 
     def wait_until_serving(self) -> None:

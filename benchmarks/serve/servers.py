@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import uvloop
 
 from benchmarks import builds
-from benchmarks.checks import Checker
+from benchmarks.checks import checker_for
 from benchmarks.process import PATIENCE_S, Process
 from benchmarks.reference import WrongOutput
 from benchmarks.serve.client import HOST, post_all
@@ -28,10 +28,10 @@ class Server:
     def __init__(self, name: str, workload: Workload, folder: Path) -> None:
         self._name = name
         self._workload = workload
-        self._checker = Checker(workload, uses_pyversity=name == FASTAPI)
+        self._checker = checker_for(workload, uses_pyversity=name == FASTAPI)
         self._sent = 0
         (self._port,) = free_ports(1)
-        self.process = Process(self._command(folder), folder / "log")
+        self.process = Process(self._command(folder), folder / "log", workload.environment)
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + PATIENCE_S

@@ -1,0 +1,1 @@
+"""Each feature through each interface: `python -m benchmarks.features --help`."""
