@@ -24,8 +24,8 @@ def tune_memory() -> None:
     # Keeping them serves 8% more small lists a second, and 59% more with embeddings.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # which holds all pairs of 2,000 candidates
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def raise_open_file_limit() -> None:
