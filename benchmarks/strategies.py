@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -156,7 +155,7 @@ def _label(strategy: str) -> str:
 
 def _events_file(folder: Path, n: int) -> tuple[Path, int]:
     """Enough events to dwarf the reading of the configuration."""
-    path, count = folder / f"{n}.jsonl", min(40_000 // n, 400) if n != ALL_PAIRS_LIMIT else 2
+    path, count = folder / f"{n}.jsonl", min(200_000 // n, 1000) if n != ALL_PAIRS_LIMIT else 2
     if not path.exists():
         workload = Workload("sized", "", generated(partial(shapes.feed, count=n), K))
         path.write_bytes(b"\n".join(workload.events(count)))
@@ -165,12 +164,11 @@ def _events_file(folder: Path, n: int) -> tuple[Path, int]:
 
 def run_file(path: Path, config: Path) -> None:
     """The command's own function, in this process, so that Python's start-up is left out."""
-    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        try:
-            file(path, config=config)
-        except typer.Exit as stop:
-            if stop.exit_code:
-                raise WrongOutput(f"`file` rejected events of {path.name}") from None
+    try:
+        file(path, config=config, out=Path(os.devnull))
+    except typer.Exit as stop:
+        if stop.exit_code:
+            raise WrongOutput(f"`file` rejected events of {path.name}") from None
 
 
 def _calls(strategy: str, feature: str, n: int) -> list[Job]:

@@ -1,6 +1,7 @@
 """CPU time of calls in this process."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -24,9 +25,9 @@ def alternate(jobs: Sequence[Job], runs: int, seconds: float = 0.05) -> list[lis
     return timings
 
 
-def each(function: Callable[[T], Any], inputs: Sequence[T]) -> Callable[[], list[Any]]:
+def each(function: Callable[[T], Any], inputs: Sequence[T]) -> Job:
     """A job over several inputs, so that the processor cannot learn one input's branches."""
-    return lambda: [function(value) for value in inputs]
+    return lambda: deque(map(function, inputs), maxlen=0)
 
 
 def microseconds(timing: Sequence[float], per: int = 1) -> list[float]:

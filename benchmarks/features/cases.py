@@ -125,7 +125,10 @@ FEATURES = {
     '`normalize = "rank"`': Feature('normalize = "rank"'),
     "A history of 20": Feature(event=lambda rng, rows: {"history": shapes.ids(rng, 20)}),
     "A cap": _CAP,
-    "A cap, with items in a catalog": _CAP._replace(in_catalog=True),
+    # `file` would mostly be loading the catalog.
+    "A cap, with items in a catalog": _CAP._replace(
+        in_catalog=True, interfaces=("Kafka", "`serve`", "`Reranker`")
+    ),
     "A quota": _rule('type = "quota", min = 3, where = {ad = true}'),
     "A pin": _rule('type = "pin", position = 3, every = 10, where = {ad = true}'),
     "A total": _rule('type = "total", field = "price", max = 800'),

@@ -1,5 +1,6 @@
 """CPU µs an event of one workload, in each of several turns, through each interface."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from benchmarks.kafka.cluster import Cluster
 from benchmarks.kafka.contenders import WORKER
 from benchmarks.serve import servers
 from benchmarks.strategies import run_file
-from benchmarks.timing import Job, alternate, each, microseconds
+from benchmarks.timing import Job, each
 from benchmarks.turns import Turn, turn_size
 from benchmarks.workloads import Workload
 from rerank_worker import Reranker
@@ -41,13 +42,21 @@ class Interfaces:
             return self._turns(server.turn, workload)
 
     def _file(self, workload: Workload) -> list[float]:
-        path = self.folder / "events.jsonl"
-        path.write_bytes(b"\n".join(workload.events(len(workload.pool))))
-        return self._calls(partial(run_file, path, self._config(workload)), workload)
+        path, config = self.folder / "events.jsonl", self._config(workload)
+
+        def turn(events: int) -> Turn:
+            path.write_bytes(b"\n".join(workload.events(events)))
+            return _timed(partial(run_file, path, config), events)
+
+        return self._turns(turn, workload)
 
     def _reranker(self, workload: Workload) -> list[float]:
-        reranker = Reranker.from_config(self._config(workload))
-        return self._calls(each(reranker.rerank, workload.events(len(workload.pool))), workload)
+        rerank = Reranker.from_config(self._config(workload)).rerank
+
+        def turn(events: int) -> Turn:
+            return _timed(each(rerank, workload.events(events)), events)
+
+        return self._turns(turn, workload)
 
     def _config(self, workload: Workload) -> Path:
         path = self.folder / "rerank.toml"
@@ -55,9 +64,12 @@ class Interfaces:
         return path
 
     def _turns(self, take_turn: Callable[[int], Turn], workload: Workload) -> list[float]:
+        take_turn(1)  # which loads the kernels
         events = turn_size(take_turn, self.seconds, len(workload.event(0)))
         return [1e6 / take_turn(events).per_cpu_second for _ in range(self.runs)]
 
-    def _calls(self, job: Job, workload: Workload) -> list[float]:
-        job()
-        return microseconds(alternate([job], self.runs)[0], per=len(workload.pool))
+
+def _timed(job: Job, events: int) -> Turn:
+    cpu, wall = time.process_time(), time.perf_counter()
+    job()
+    return Turn(events, time.process_time() - cpu, time.perf_counter() - wall)
