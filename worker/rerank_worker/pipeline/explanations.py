@@ -17,14 +17,12 @@ Document = dict[str, Any]
 
 def explain_picks(request: Request, selection: Selection) -> Iterator[Document]:
     """Each pick's relevance and gain, and the rules that decided it."""
-    relevance = request.ranking_input.candidates.relevance
-    for row, gain, mask in zip(*selection[:3], strict=True):
-        boosts = [label for label, _, rows in request.matches.boosted if rows[row]]
-        yield {
-            "relevance": round(float(relevance[row]), 6),
-            "gain": round(float(gain), 6),
-            "rules": request.rules.labels(int(mask)) + boosts,
-        }
+    rows, gains, masks = (array.tolist() for array in selection[:3])
+    relevances = request.ranking_input.candidates.relevance[selection.rows].tolist()
+    for row, relevance, gain, mask in zip(rows, relevances, gains, masks, strict=True):
+        deciding = request.rules.labels(mask) if mask else []
+        boosts = [label for label, _, matched in request.matches.boosted if matched[row]]
+        yield {"relevance": round(relevance, 6), "gain": round(gain, 6), "rules": deciding + boosts}
 
 
 def rule_counts(request: Request, selection: Selection) -> dict[str, int]:
@@ -44,27 +42,28 @@ def passed_over(request: Request, selection: Selection) -> list[Document]:
     ids = items.event.candidates["id"]
     if items.event.history:  # the rows after the candidates' are the last of the history
         ids = ids + items.event.history["id"][items.shown - (items.rows - items.count) :]
-    ranked = np.zeros(items.count, np.bool_)
-    ranked[given.candidates.order] = True
-    others = np.setdiff1d(np.arange(items.count), picks)
+    is_ranked, is_other = np.zeros(items.count, np.bool_), np.ones(items.count, np.bool_)
+    is_ranked[given.candidates.order], is_other[picks] = True, False
+    others = is_other.nonzero()[0]
     rivals = _rivals(request, others, picks).tolist()
     dedupes, twins = given.rules.mask_of(DEDUPE), rivals
     if dedupes:
         kept = np.append(given.candidates.history, picks)
         twins = most_similar(given.features, others, kept).tolist()
 
-    entries = []
+    # Lists, as NumPy is slow to give one value at a time.
+    ranked, status, entries = is_ranked.tolist(), given.candidates.status.tolist(), []
+    masks = selection.blocked_by.tolist() or [0] * items.count
     for row, rival, twin in zip(others.tolist(), rivals, twins, strict=True):
         entry = {"id": ids[row], "reason": "outranked"}
-        mask = int(selection.blocked_by[row]) if len(selection.blocked_by) else 0
         if not ranked[row]:
             entry["reason"] = _why_unranked(request, row)
-        elif given.candidates.status[row] == EXCLUDED:
+        elif status[row] == EXCLUDED:
             rule = next(label for label, rows in request.matches.excluded if rows[row])
             entry |= {"reason": "excluded", "rule": rule}
-        elif given.candidates.status[row] == SHOWN:
+        elif status[row] == SHOWN:
             entry["reason"] = "history"
-        elif mask:
+        elif mask := masks[row]:
             entry |= {"reason": "rule", "rule": request.rules.labels(mask & dedupes or mask)[0]}
             if mask & dedupes and twin >= 0:
                 entry["similar_to"] = ids[twin]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
+from rerank_schemas import CandidateList
 from rerank_worker.catalog import Catalog
 from rerank_worker.config import Settings
 from rerank_worker.errors import FieldError, InputError, Unavailable
@@ -150,8 +151,14 @@ class Handler:
 
         `profile` is used in place of the one that the event names.
         """
+        return self._request(document, None, profile)
+
+    def _request(
+        self, document: Any, event: CandidateList | None, profile: CompiledProfile | None
+    ) -> Request:
+        """`event` is the document, if that has been checked already."""
         try:
-            event, experiment = self.mapping.check(document), None
+            event, experiment = event or self.mapping.check(document), None
             if profile is None:
                 profile, experiment = self.profiles.choose(event)
             if isinstance(document, Binary):
@@ -188,7 +195,7 @@ class Handler:
             return None
         began = perf_counter_ns()
         try:
-            made: Request | Exception = self.request(document, profile)
+            made: Request | Exception = self._request(document, request.event, profile)
         except Exception as error:
             made = error
         return Shadow(profile, made, perf_counter_ns() - began)

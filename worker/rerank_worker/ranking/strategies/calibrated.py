@@ -29,11 +29,9 @@ class Calibrated(NamedTuple):
 
     def gain(self, slate: Slate, item: int, start: int, end: int, needed: float) -> float:
         codes = members(slate.features.sets, cell_of(slate, item))
-        total, mass = self.base_gains[1 if len(codes) else 0], self.total_mass[0] + 1
+        total = self.base_gains[1 if len(codes) else 0]
         for code in codes:
-            if self.target[code] > 0:
-                lift = _share(self, code, 1 / len(codes), mass) / _share(self, code, 0.0, mass)
-                total += self.target[code] * math.log(lift)
+            total += _lift(self, code, 1 / len(codes))
         return float(total)
 
     def update(self, slate: Slate, start: int, new: int, end: int) -> float:
@@ -47,7 +45,21 @@ class Calibrated(NamedTuple):
                 self.mass[code] += 1 / len(codes)
         for added in range(2):
             self.base_gains[added] = -_divergence(self, self.total_mass[0] + added)
-        return np.inf
+        # A lift is concave, so no item gains more than one with the most categories, all the best.
+        most, best = max(slate.features.sets.widest, 1), 0.0
+        for code in range(len(self.target)):
+            best = max(best, _lift(self, code, 1 / most))
+        return float(max(self.base_gains[0], self.base_gains[1] + most * best))
+
+
+@inline
+def _lift(state: Calibrated, code: int, added: float) -> float:
+    """How much the divergence falls if the next pick has `added` of its mass in this category."""
+    wanted, mass = state.target[code], state.total_mass[0] + 1
+    if wanted <= 0:
+        return 0.0
+    ratio = _share(state, code, added, mass) / _share(state, code, 0.0, mass)
+    return float(wanted * math.log(ratio))
 
 
 @subroutine
@@ -97,7 +109,7 @@ def _mix(features: Features, rows: Array, weights: Array, field: int) -> Array:
 
 
 def work_ns(size: Size, _options: CalibratedOptions) -> float:
-    return size.picks * (size.candidates * size.comparison_ns * 3 + size.values * 40)
+    return size.picks * (size.candidates * size.comparison_ns * 3 + size.values * 60)
 
 
 STRATEGY = Strategy(CalibratedOptions, "field", select, work_ns, multiplies_relevance=True)
