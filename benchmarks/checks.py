@@ -13,8 +13,9 @@ from benchmarks.formats import Event
 from benchmarks.peers.options import Rules
 from benchmarks.reference import WrongOutput
 from benchmarks.workloads import DIVERSITY, Workload
-from rerank_worker.cli.preparing import ready_handler
+from rerank_worker.api.reranker import load_catalog
 from rerank_worker.config import Settings
+from rerank_worker.service.handler import Handler
 
 REPLAYED_EVENTS = 12
 
@@ -95,12 +96,17 @@ class SameAsInProcess:
     """The tests hold each feature to a reference. Here every interface must only agree."""
 
     def __init__(self, workload: Workload) -> None:
-        self._workload = workload
-        self._handler = ready_handler(Settings.model_validate(tomllib.loads(workload.config())))
+        self._workload, self._handler = workload, handler_for(workload)
 
     def check(self, number: int, value: bytes) -> None:
         if value != self._handler.handle(self._workload.event(number)).result:
             raise WrongOutput(f"request {number} got another list than it does in this process")
+
+
+def handler_for(workload: Workload) -> Handler:
+    handler = Handler(Settings.model_validate(tomllib.loads(workload.config())))
+    load_catalog(handler)
+    return handler
 
 
 def checker_for(workload: Workload, *, uses_pyversity: bool) -> Checker | SameAsInProcess:

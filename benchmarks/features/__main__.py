@@ -25,7 +25,7 @@ TABLES = {"Feature": FEATURES, "Strategy": STRATEGIES}
 def main(
     only: Annotated[str, typer.Option(help="The rows whose names have this text.")] = "",
     runs: options.Runs = 5,
-    seconds: options.Seconds = 0.1,
+    seconds: options.Seconds = 0.15,
     out: options.Out = RESULTS,
 ) -> None:
     """Time each feature and strategy through Kafka, `serve`, `file` and `Reranker`."""

@@ -52,7 +52,7 @@ class Feature(NamedTuple):
 
 
 def _move_to_catalog(events: list[Row], path: Path) -> None:
-    items = {}
+    items: dict[str, Row] = {}
     for event in events:
         rows = event["candidates"]
         event["candidates"] = [{"id": row["id"], "score": row.pop("score")} for row in rows]
