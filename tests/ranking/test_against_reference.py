@@ -84,6 +84,23 @@ def test_heap_is_a_priority_queue(rng):
     assert serve_noted(event, profile).ids == [item.id for item in expected]
 
 
+@pytest.mark.parametrize("diversity", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("most", [1, 2, 6])
+def test_calibrated_reaches_the_rare_categories_at_the_end_of_a_list(diversity, most):
+    rng = random.Random(most)
+    candidates = [
+        {
+            "id": f"i{i}",
+            "score": 1 - i / 500,
+            "categories": [f"c{c}" for c in rng.sample(range(6 + i // 8), rng.randint(0, most))],
+        }
+        for i in range(60)
+    ]
+    event = event_of(candidates, k=8, target={f"c{c}": 1 + c**2 for c in range(2, 14)})
+    profile = {"strategy": "calibrated", "diversity": diversity}
+    assert serve(event, profile).ids == [item.id for item in rerank(Problem(event, profile))]
+
+
 def event_with_categories(rng, count):
     """Twelve candidates that use exactly `count` categories, and overlap most in the last ones."""
     candidates = [
