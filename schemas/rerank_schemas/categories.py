@@ -31,6 +31,15 @@ def _checked(column: Any) -> list[Any]:
     if not (kinds := set(map(type, cells))) <= _USUAL_CELLS:
         cells = [_as_usual(cell) for cell in cells]
         kinds = set(map(type, cells))
+    if list in kinds:
+        _check_lists(cells)
+    if dict in kinds:
+        weighted = _check_weights([cell if type(cell) is dict else None for cell in cells])
+        cells = [weights or cell for weights, cell in zip(weighted, cells, strict=True)]
+    return cells
+
+
+def _check_lists(cells: list[Any]) -> None:
     try:
         _check_values(reduce(operator.iconcat, filter(None, cells), []))
     except ValidationError as error:
@@ -39,10 +48,6 @@ def _checked(column: Any) -> list[Any]:
         problem = PydanticCustomError("wrong_type", "not a string, an integer or a list of them")
         fault = InitErrorDetails(type=problem, loc=(row,), input=None)
         raise ValidationError.from_exception_data("categories", [fault]) from None
-    if dict in kinds:
-        weighted = _check_weights([cell if type(cell) is dict else None for cell in cells])
-        cells = [weights or cell for weights, cell in zip(weighted, cells, strict=True)]
-    return cells
 
 
 def _as_usual(cell: Any) -> Any:

@@ -4,8 +4,8 @@ import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, partial
-from itertools import compress, starmap
+from functools import lru_cache
+from itertools import compress, repeat, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from rerank_worker.formats.columns import Columns
 from rerank_worker.ranking.native.jit import Array
 
 _FLOAT = np.dtype("<f4")
-_decode = partial(pybase64.b64decode_as_bytearray, validate=True)
 _NUMBERS_AS_TEXT = re.compile(r"\[\s*[-0-9][-+0-9eE.,\s]*\]\s*")  # as pgvector gives them
 
 
@@ -69,8 +68,10 @@ def _packed_rows(column: list[Any], given: list[int], location: Location) -> lis
     first, cells, rows = column[given[0]], filter(None, column), list[Any]()
     with suppress(ValueError, TypeError, OverflowError, struct.error):
         # Mostly all are sent as the first is, and then none needs a call into Python.
-        is_text = isinstance(first, str)
-        rows = list(map(_decode, cells) if is_text else starmap(_packer(len(first)), cells))
+        if isinstance(first, str):  # `validate` as a keyword would take longer than the decoding
+            rows = list(map(pybase64.b64decode, cells, repeat(None), repeat(True)))
+        else:
+            rows = list(starmap(_packer(len(first)), cells))
     if len(set(map(len, rows))) == 1 and rows[0] and not len(rows[0]) % 4:
         return rows
     rows = [_pack(column[row], (*location, row)) for row in given]
@@ -98,7 +99,7 @@ def _pack(embedding: list[float] | str, location: Location) -> bytes | bytearray
         except OverflowError:
             raise FieldError(location, "has a number too large for float32") from None
     try:
-        packed = _decode(embedding)
+        packed = pybase64.b64decode_as_bytearray(embedding, validate=True)
     except ValueError:
         raise FieldError(location, "not base64") from None
     if len(packed) % 4 or not packed:
