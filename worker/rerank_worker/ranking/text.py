@@ -13,7 +13,7 @@ from rerank_worker.ranking.native.jit import Array
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 # \w leaves out the combining marks of accented and Indic letters.
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"
-_TOKEN = re.compile(f"[{_UNSPACED}]|(?:[^\\W{_UNSPACED}]++|[{_MARKS}])++")
+_TOKEN = re.compile(f"[{_UNSPACED}]|(?:[^\\W{_UNSPACED}]+|[{_MARKS}])+")
 
 
 def edit_similarities(texts: Sequence[str | None]) -> Array:

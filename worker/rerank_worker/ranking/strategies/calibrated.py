@@ -109,7 +109,7 @@ def _mix(features: Features, rows: Array, weights: Array, field: int) -> Array:
 
 
 def work_ns(size: Size, _options: CalibratedOptions) -> float:
-    return size.picks * (size.candidates * size.comparison_ns * 3 + size.values * 60)
+    return size.picks * (size.candidates * size.comparison_ns * 3 + size.values * 40)
 
 
 STRATEGY = Strategy(CalibratedOptions, "field", select, work_ns, multiplies_relevance=True)
