@@ -5,7 +5,7 @@ import random
 import pytest
 from hypothesis import given, settings
 
-from tests.pipeline.serving import event_of, serve
+from tests.pipeline.serving import event_of, serve, tagged
 from tests.ranking import generate
 from tests.ranking.compare import assert_matches_reference, serve_noted
 from tests.ranking.generate import GREEDY, RANDOMS, one_in
@@ -99,6 +99,21 @@ def test_calibrated_reaches_the_rare_categories_at_the_end_of_a_list(diversity, 
     event = event_of(candidates, k=8, target={f"c{c}": 1 + c**2 for c in range(2, 14)})
     profile = {"strategy": "calibrated", "diversity": diversity}
     assert serve(event, profile).ids == [item.id for item in rerank(Problem(event, profile))]
+
+
+@pytest.mark.parametrize("diversity", [0, 0.5, 1])
+@pytest.mark.parametrize("tiny", [1e-190, 1e-310, 1e-322])
+def test_calibrated_takes_a_vanishing_share_as_none(diversity, tiny):
+    def event(share, from_scores):
+        if from_scores:
+            rows = zip("abcde", [1, 0.9, 0.8, share, 0], "xxzyw", strict=True)
+            return event_of([{"id": i, "score": s, "categories": [c]} for i, s, c in rows], k=4)
+        return tagged("x x y z y", k=4, target={"x": 1, "y": share, "z": 1})
+
+    profile = {"strategy": "calibrated", "diversity": diversity}
+    for from_scores in False, True:
+        picks = rerank(Problem(event(1e-30, from_scores), profile))
+        assert serve(event(tiny, from_scores), profile).ids == [item.id for item in picks]
 
 
 def event_with_categories(rng, count):

@@ -14,6 +14,7 @@ from rerank_worker.ranking.slate import Slate, Tradeoff, cell_of, clear
 from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
 
 SMOOTHING = 0.01
+_LEAST_SHARE = 1e-200  # a smaller one changes no gain, and dividing by it could overflow
 
 
 class CalibratedOptions(WithDiversity, WithField):
@@ -95,6 +96,7 @@ def _target(given: RankingInput) -> Array:
     if not mix.any():
         mix = _mix(given.features, order, np.ones_like(relevance), given.field)
     mix = mix / (mix.max() or 1)  # first, so that the sum cannot overflow
+    mix[mix < _LEAST_SHARE] = 0
     return np.asarray(mix / (mix.sum() or 1))
 
 
