@@ -9,7 +9,7 @@ KERNEL_TESTS := $(addprefix tests/,ranking api pipeline catalog formats)
 WITH_CHECKS := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)"/.venv/checked-kernels
 
 .PHONY: demo kernels checked-kernels test test-quick test-bounds test-image faults lint reference
-BENCHMARKS := $(addprefix bench-,kafka serve library strategies features frontier)
+BENCHMARKS := $(addprefix bench-,kafka serve library strategies features frontier limits)
 .PHONY: $(BENCHMARKS)
 
 demo: .venv/demo.installed

@@ -31,6 +31,7 @@ class Process:
                 stdout=output,
                 stderr=output,
             )
+        self.pid = self._child.pid
         self._clock = ctypes.c_int()
         ctypes.CDLL(None).clock_getcpuclockid(self._child.pid, ctypes.byref(self._clock))
 
@@ -48,10 +49,22 @@ class Process:
         return nanoseconds / 1e9
 
     def resident_mb(self) -> float:
-        return self._status_mb("VmRSS")
+        return _status_mb(self.pid, "VmRSS")
 
     def peak_mb(self) -> float:
-        return self._status_mb("VmHWM")
+        return _status_mb(self.pid, "VmHWM")
+
+    def children_peak_mb(self) -> float:
+        """The highest peak of a running child, which includes what it shares with this process."""
+        peak = 0.0
+        for thread in Path(f"/proc/{self.pid}/task").iterdir():
+            with suppress(OSError, IndexError):  # the child or the thread has just ended
+                for child in (thread / "children").read_text().split():
+                    peak = max(peak, _status_mb(int(child), "VmHWM"))
+        return peak
+
+    def reset_peak(self) -> None:
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
 
     def freeze(self) -> None:
         self._child.send_signal(signal.SIGSTOP)
@@ -69,7 +82,8 @@ class Process:
         self._child.kill()
         self._child.wait()
 
-    def _status_mb(self, field: str) -> float:
-        status = Path(f"/proc/{self._child.pid}/status").read_text()
-        kibibytes = status.partition(f"{field}:")[2].split()[0]
-        return int(kibibytes) * 1024 / 1e6
+
+def _status_mb(pid: int, field: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    kibibytes = status.partition(f"{field}:")[2].split()[0]
+    return int(kibibytes) * 1024 / 1e6

@@ -78,6 +78,15 @@ def fullest():
     return b"[%s,%s]" % (objects, many(b'"bc"', ROOM - len(objects)))
 
 
+def with_vectors(field, value):
+    """25,000 candidates, every hundredth of which has an embedding of 4,096 dimensions."""
+    cells = b",".join([VECTOR, *[b"null"] * 99] * 250)
+    columns = b'{"id":%s,"embedding":[%s]}' % (str(list(range(25_000))).encode(), cells)
+    return event(b'candidates":%s,"%s' % (columns, field), value)
+
+
+VECTOR = many(b"1", 2 * 4096)
+SEEN = b'[{"id":"seen","embedding":%s}]' % VECTOR
 DEEP = b"[" * 200 + b"]" * 200
 DENSEST = b"[%s]" % b",".join([b'{"":' * 200 + b"1" + b"}" * 200] * (CONTAINERS // 200))
 CAP = b'"rules":[{"type":"cap","field":"a","max":1}],'
@@ -133,13 +142,19 @@ SHAPES = {
         lambda: event(b"rules", many(b'{"type":"exclude","where":{"id":1}}')),
         "too_large",
     ),
+    "vectors and history": (lambda: with_vectors(b"history", SEEN), "too_large"),
+    "vectors and context": (
+        lambda: with_vectors(b"context", many(b'{"a":1}', 8 * 10**6)),
+        "too_large",
+    ),
     "own keys": (lambda: event(b"candidates", b'[{"id":1,%s]' % keyed(b"1")[1:]), None),
 }
 # orjson and the kernels reserve room for these that they never touch. A container's limit would
 # not count it, but a process's does, so only what they hold is checked.
 SPARSE_SHAPES = {
     "echoed numbers": (lambda: event(b"context", many(b"1")), None),
-    "categories": (lambda: candidate(b"categories", many(b"1")), None),
-    "capped attribute": (lambda: b"{" + CAP + candidate(b"a", many(b"1"))[1:], None),
-    "target": (lambda: event(b"target", keyed(b"1")), None),
+    "categories": (lambda: candidate(b"categories", many(b"1")), "too_large"),
+    "capped attribute": (lambda: b"{" + CAP + candidate(b"a", many(b"1"))[1:], "too_large"),
+    "target": (lambda: event(b"target", keyed(b"1")), "too_large"),
+    "fewer categories": (lambda: candidate(b"categories", many(b"1", ROOM // 2)), None),
 }

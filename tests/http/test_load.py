@@ -10,7 +10,7 @@ import pytest
 
 from rerank_worker.testing.process import wait_for
 from tests.http.support import Server, answer_on, head
-from tests.kafka.support import event, frozen, http_get, patched
+from tests.kafka.support import event, frozen, http_get, item_ids, patched
 
 pytestmark = pytest.mark.slow
 
@@ -18,6 +18,7 @@ BODY = json.dumps(event("r")).encode()
 REQUEST = head(len(BODY)) + BODY
 
 # An event takes as many seconds as its context says, or goes to the thread until a file appears.
+# A list of ones as the context is answered with the id of the process that served it.
 DELAYED = """
 import os, time
 from rerank_worker.service.handler import Handler, Prepared
@@ -27,6 +28,12 @@ def delayed(self, prepared):
     context = prepared.request.event.context
     while isinstance(context, str) and not os.path.exists(context):
         time.sleep(0.01)
+    if isinstance(context, list) and context[-1] == 1:
+        if context[0] == "dies":
+            os._exit(1)
+        if context[0] == "bug":
+            prepared.request.run = None
+        prepared.request.event.context = os.getpid()
     time.sleep(context if isinstance(context, float) else 0)
     return finish(self, prepared)
 Handler.finish = delayed
@@ -70,6 +77,20 @@ def test_300_slow_callers_are_all_answered_and_hold_up_no_other(server, held):
         for connection in slow:
             connection.sendall(REQUEST[at : at + 20])
     assert Counter(answer_on(connection).status for connection in slow) == {200: 300}
+
+
+def test_a_huge_event_is_served_by_a_child_process_whose_faults_are_its_own(server):
+    def post(word, values):
+        return server.post(event("r", context=[word, *[1] * values]))
+
+    assert post("small", 1).json["context"] == server.process.pid
+    huge = post("huge", 300_000).json
+    assert item_ids(huge) == ["A", "D"]
+    assert huge["context"] != server.process.pid
+    assert post("dies", 300_000).refusal == (500, "internal_error")
+    assert post("bug", 300_000).refusal == (500, "internal_error")
+    assert "in finish" in server.wait_for_line("record hit a bug")["frames"]
+    assert server.picks() == ["A", "D"]
 
 
 def test_slow_events_queue_up_to_a_bound_while_quick_ones_pass(server, held, tmp_path):

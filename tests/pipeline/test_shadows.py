@@ -94,7 +94,7 @@ def test_a_bug_in_the_shadow_spares_the_list_and_quotes_nothing(monkeypatch, ste
     outcome = handler(default=PLAIN | {"shadow": "trial"}, trial=VARIED).handle(encode(EVENT))
     assert (outcome.result, outcome.metric["outcome"]) == (serve(EVENT, PLAIN).raw, "ok")
     assert outcome.metric["shadow"]["error"]["code"] == "internal_error"
-    assert isinstance(outcome.cause, KeyError)
+    assert outcome.cause.error == "KeyError"
     assert "secret" not in str(outcome.metric)
 
 

@@ -1,6 +1,8 @@
 import orjson
+import pytest
 
 from rerank_worker.config import Settings
+from rerank_worker.config.budget import ON_THE_LOOP, TooSlow
 from rerank_worker.pipeline import request
 from rerank_worker.service.handler import Handler
 
@@ -40,7 +42,8 @@ def test_slow_events_are_left_for_a_thread_and_served_there():
         event("pairs", 2000, profile="cover"),
         event("text", 50, profile="text", columns={"text": ["abc" * 300] * 50}),
     ]
-    assert handler.may_block(slow[0])
+    with pytest.raises(TooSlow):
+        handler.prepare(slow[0], (), ON_THE_LOOP)
     assert all(handler.prepare(value).is_slow for value in slow[1:])
-    assert not (handler.may_block(event("light")) or handler.prepare(event("light")).is_slow)
+    assert not handler.prepare(event("light"), (), ON_THE_LOOP).is_slow
     assert all(handler.handle(value).result for value in slow)

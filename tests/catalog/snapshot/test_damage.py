@@ -96,7 +96,7 @@ def mutate_and_serve(folder, rounds):
             for name in PROFILES:
                 outcome = handler.handle_event(event | {"profile": name, "explain": True})
                 # A kernel raises this only under NUMBA_BOUNDSCHECK=1.
-                assert not isinstance(outcome.cause, IndexError)
+                assert not outcome.cause or outcome.cause.error != "IndexError"
         path.unlink()
     assert rounds / 4 < refused < rounds
 

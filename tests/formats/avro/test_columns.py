@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rerank_worker.config.budget import ON_THE_LOOP, TooSlow
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats.avro.schema import Schema
@@ -123,5 +124,6 @@ def test_only_a_record_of_many_values_is_left_for_a_thread(tmp_path):
     schema = json.dumps(record("Event", blob="bytes", numbers=array("long")))
     (tmp_path / "event.avsc").write_text(schema)
     handler = handler_for({"format": "avro", "schema": tmp_path / "event.avsc"})
-    assert not handler.may_block(as_avro({"blob": bytes(200_000), "numbers": []}, schema))
-    assert handler.may_block(b"\0" + avro_long(200_000) + bytes(200_001))
+    handler.prepare(as_avro({"blob": bytes(200_000), "numbers": []}, schema), (), ON_THE_LOOP)
+    with pytest.raises(TooSlow):
+        handler.prepare(b"\0" + avro_long(200_000) + bytes(200_001), (), ON_THE_LOOP)

@@ -3,6 +3,7 @@ import struct
 
 import pytest
 
+from rerank_worker.config.budget import ON_THE_LOOP, TooSlow
 from rerank_worker.errors import ConfigError
 from tests.formats.support import (
     HERE,
@@ -163,5 +164,6 @@ def test_a_schema_that_cannot_be_used_stops_the_start(tmp_path, name, content, m
 
 
 def test_only_a_record_of_many_values_is_left_for_a_thread(handler):
-    assert not handler.may_block(field(99, bytes(200_000)))
-    assert handler.may_block(field(99, b"") * 200_000)
+    handler.prepare(field(99, bytes(200_000)), (), ON_THE_LOOP)
+    with pytest.raises(TooSlow):
+        handler.prepare(field(99, b"") * 200_000, (), ON_THE_LOOP)

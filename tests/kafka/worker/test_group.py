@@ -164,11 +164,11 @@ import os, time
 from rerank_worker.errors import Unavailable
 from rerank_worker.service.handler import Handler
 prepare = Handler.prepare
-def prepare_if_up(self, value, headers):
+def prepare_if_up(self, value, *rest):
     if b"schema" in value and not os.path.exists({str(service)!r}):
         time.sleep(100 * (b"hangs" in value))
         raise Unavailable("the registry does not answer")
-    return prepare(self, value, headers)
+    return prepare(self, value, *rest)
 Handler.prepare = prepare_if_up
 Handler.may_block = lambda self, value, headers: {blocks} and b"schema" in value
 """)

@@ -170,12 +170,13 @@ def test_a_compacted_output_needs_keys(pipeline, admin):
 SLOW_AND_BUGGY = """
 import time
 from rerank_worker.service.handler import Handler
-from rerank_worker.service.outcome import rejected
+from rerank_worker.service.outcome import Bug, rejected
 handle = Handler.handle
-def slow_and_buggy(self, value, headers):
+def slow_and_buggy(self, value, *_):
     if b"buggy" in value:
         outcome = rejected("internal_error", "a bug")
-        return type(outcome)(result=None, metric=outcome.metric, cause=KeyError("private text"))
+        outcome.cause = Bug.of(KeyError("private text"))
+        return outcome
     until = time.monotonic() + 4 * (b"slow" in value)
     while time.monotonic() < until: pass
     return handle(self, value)

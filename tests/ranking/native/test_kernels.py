@@ -69,7 +69,7 @@ def compilations():
 
 
 def test_an_array_of_another_type_is_not_misread():
-    sets = bitsets_of(code_cells([["x", "y"]]))
+    sets = bitsets_of(code_cells(scanner.write([["x", "y"]])))
     features = assemble_features(2, sets, np.ones(1), NO_VECTORS, 0.0, None)
     candidates, _ = tidy(np.array([2.0, 1.0]), -1e9)
     candidates = candidates._replace(relevance=np.array([4, 1], np.int64))

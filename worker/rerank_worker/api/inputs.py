@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from rerank_schemas.categories import CategoriesColumn
 from rerank_worker.errors import InputError, describe
 from rerank_worker.ranking.bitsets import Bitsets, bitsets_of
+from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.folding import code_cells
 from rerank_worker.ranking.native.jit import Array
 
@@ -77,7 +78,7 @@ def category_sets(categories: Any, count: int) -> Bitsets:
     except InputError:
         # Converting each value is slow, so it waits until the cells have failed as they are.
         checked = _checked_cells(list(map(_plain_cell, cells)))
-    return bitsets_of(code_cells([checked]))
+    return bitsets_of(code_cells(scanner.write([checked])))
 
 
 def _checked_cells(cells: list[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from rerank_schemas import CandidateList, DiversifiedList
 from rerank_worker.catalog.loading import load_file
 from rerank_worker.config import Settings, load_settings
+from rerank_worker.config.budget import Budget
 from rerank_worker.pipeline.results import diversified_list
 from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.progress import PLAIN_LOG
@@ -79,12 +80,13 @@ class Reranker:
         """
         if self._follower:
             self._follower.check()
+        budget = Budget(self._handler.settings.limits)
         document: Any = event
         if isinstance(event, bytes | bytearray | memoryview | str):
-            document = self._handler.decode(event)
+            document = self._handler.decode(event, budget=budget)
         elif isinstance(event, BaseModel) and not isinstance(event, CandidateList):
             document = event.model_dump(by_alias=True)
-        request = self._handler.request(document)
+        request = self._handler.request(document, budget=budget)
         ranking = request.run()
         warnings = warnings_of(request, ranking.selection)
         return DiversifiedList.model_validate(diversified_list(request, ranking, warnings))

@@ -15,7 +15,7 @@ from rerank_schemas.meaning import Kind
 from rerank_worker.catalog import kernels
 from rerank_worker.catalog.json_fields import JsonFields
 from rerank_worker.catalog.set_fields import SetFields
-from rerank_worker.config.limits import Limits
+from rerank_worker.config.budget import Budget
 from rerank_worker.errors import FieldError
 from rerank_worker.formats.embeddings import Vectors
 from rerank_worker.formats.numbers import Numbers
@@ -70,6 +70,16 @@ class Lookup:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
+    def value_count(self) -> int:
+        """Returns how many values the catalog has for these rows, in all its set fields."""
+        return int(self._stores.sets.spans[self._items, :, 1].sum())
+
+    def json_sizes(self) -> Array:
+        """Returns how many bytes of text, payload and objectives the catalog has for each row."""
+        if not self._json_names:
+            return np.zeros(0, np.int64)
+        return np.asarray(self._json_spans[:, 1] - self._json_spans[:, 0])
+
     def sets(self, cells: CodedCells, fields: Sequence[str]) -> Bitsets:
         """Returns each row's values of `fields`, given the event's own in `cells`."""
         return self._stores.sets.overlay(cells, self._items, fields)
@@ -81,22 +91,22 @@ class Lookup:
             return np.array([value is not None for value in values], np.bool_)
         return self._stores.sets.has_values(name, self._items)
 
-    def vectors(self, given: Vectors | None, limits: Limits) -> Array | None:
+    def vectors(self, given: Vectors | None, budget: Budget) -> Array | None:
         """Returns each row's embedding, or None if neither the event nor the catalog has any."""
         dimensions = self._stores.vectors.shape[1]
         if not dimensions:
             return given.matrix if given else None
         if given and given.present is None:
             return given.matrix
-        limits.check_vectors(len(self._items), dimensions)
+        budget.pay_for_vectors(len(self._items), dimensions)
         stored = kernels.gather_vectors(self._stores.vectors, self._items)
         if not given or given.present is None:
             return stored
-        if not stored[~given.present].any():
+        if not stored.any(axis=1)[~given.present].any():
             # The catalog adds nothing, so the event's embeddings may have a length of their own.
             return given.matrix
         check_dimensions(given, dimensions)
-        stored[given.present] = given.matrix[given.present]
+        np.copyto(stored, given.matrix, where=given.present[:, None])
         return stored
 
     def numbers(self, name: str, kind: Kind, is_needed: Array) -> tuple[Numbers, Array] | None:

@@ -18,6 +18,8 @@ from rerank_worker.catalog.lookup import Lookup, Stores, check_dimensions
 from rerank_worker.catalog.origin import Origin
 from rerank_worker.catalog.set_fields import SetFields
 from rerank_worker.config import Settings
+from rerank_worker.config.budget import Budget
+from rerank_worker.config.limits import Limits
 from rerank_worker.config.rules import readings_of
 from rerank_worker.errors import path_of
 from rerank_worker.formats.columns import Columns
@@ -68,7 +70,9 @@ class Catalog:
         self._lock = fork_safe_lock()
         self._limits = settings.limits
         # A batch of items is not an event, so the limit on an event's work does not apply to it.
-        self._batch_limits = settings.limits.model_copy(update={"max_work": sys.maxsize})
+        self._batch_limits = Limits(
+            max_dimensions=settings.limits.max_dimensions, max_work=sys.maxsize
+        )
         self._ids = Interner()
         self._live = np.zeros(1, np.bool_)
         self._sets = SetFields([*set_fields, *settings.catalog.attributes], settings.types)
@@ -210,7 +214,7 @@ class Catalog:
 
     def vectors_of(self, items: Columns) -> Vectors | None:
         """Returns the decoded embeddings of `items`. Raises `FieldError` for a bad one."""
-        vectors = embeddings(items, "candidates", self._batch_limits)
+        vectors = embeddings(items, "candidates", Budget(self._batch_limits))
         if vectors:
             # The norms are not needed, but working them out refuses a vector that ranking would.
             inverse_norms(vectors.matrix, lambda row: ("candidates", "embedding", row))

@@ -1,7 +1,6 @@
 """`rerank-worker file`: reranks the events in a file."""
 
 import sys
-import traceback
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -108,7 +107,7 @@ def _print_rejection(place: str, outcome: Outcome) -> None:
     error = outcome.metric["error"]
     print(f"{place}: {error['code']}: {error['message']}", file=sys.stderr)
     if outcome.cause:
-        traceback.print_tb(outcome.cause.__traceback__)
+        sys.stderr.write(outcome.cause.frames)
 
 
 def _refuse_overwriting(flag: str, output: Path | None, others: dict[str, Path | None]) -> None:

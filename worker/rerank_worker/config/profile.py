@@ -70,7 +70,7 @@ class Profile(StrategyConfig):
     """Adds Distinct-n of the items' `text`, for this n, to metric events."""
     shadow: str | None = None
     """Another profile that also ranks this one's events, for the metric event alone. A sampled
-    event waits for both rankings, and each has the whole of `limits.max_work`."""
+    event waits for both rankings, and the shadow has what the first leaves of `limits.max_work`."""
     shadow_share: Share = 1.0
     """The share of events that `shadow` ranks, picked by a hash of `request_id`. Keep it small
     for a costly shadow."""

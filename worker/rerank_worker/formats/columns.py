@@ -3,8 +3,9 @@
 An attribute is checked only here, once something has named it. Until then it may hold any JSON.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from pydantic import StrictBool, StrictStr, TypeAdapter, ValidationError
 from rerank_schemas.candidates import CANDIDATE_FIELDS, OWN_KEYS
 from rerank_schemas.meaning import FieldType, Notation, folded_key
 from rerank_schemas.values import Attribute, Finite, ListOf, Number
+from rerank_worker.config import prices
+from rerank_worker.config.budget import Budget
 from rerank_worker.config.formats import KEYED_FIELDS
 from rerank_worker.errors import FieldError, Location, describe
 from rerank_worker.formats import paths
@@ -94,16 +97,27 @@ class Field:
         return merged or [None] * self._count
 
     def in_standard_spelling(
-        self, cells: list[Any], field_type: FieldType | None, notation: Notation
+        self,
+        cells: list[Any],
+        field_type: FieldType | None,
+        notation: Notation,
+        budget: Budget | None = None,
     ) -> list[Any]:
         """Returns what `values` did, with one spelling for each value of the field's type."""
         if field_type in (None, "text", "id"):
             return cells
-        notation.survey({value for value in paths.flattened(cells) if type(value) is str})
+        all_values = list(paths.flattened(cells))
+        texts = {value for value in all_values if type(value) is str}
+        if budget:
+            budget.pay(prices.VALUE_AS_TEXT, len(all_values))
+            budget.pay(prices.PARSED_VALUE, len(texts))
+        notation.survey(texts)
+        # Values repeat, so each is read only once. The cache tells `true` from 1 by their types.
+        respell = lru_cache(maxsize=None, typed=True)(notation.standard)
         standard: list[Any] = []
         try:
             for cell in cells:
-                values = [notation.standard(value, field_type) for value in values_in(cell)]
+                values = [respell(value, field_type) for value in values_in(cell)]
                 standard.append(values if isinstance(cell, list) else next(iter(values), None))
         except ValueError as error:
             problem = f"{error}. Its type is {field_type}, under [types]"
@@ -209,12 +223,14 @@ def keys_of(columns: Columns) -> Iterator[tuple[str, str]]:
                 yield holder, key
 
 
-def other_spelling(columns: Columns, name: str, cells: list[Any]) -> tuple[str, str, int] | None:
+def other_spelling(
+    columns: Columns, name: str, cells: list[Any], keys: Iterable[tuple[str, str]] | None = None
+) -> tuple[str, str, int] | None:
     """Finds a key such as `Adult`, under which an item whose cell of `adult` is None has a value.
 
-    Returns the key's holder, the key, and the item's row.
+    It tries `keys`, or else all of them. Returns the key's holder, the key, and the item's row.
     """
-    for holder, key in keys_of(columns):
+    for holder, key in keys_of(columns) if keys is None else keys:
         if key == name or folded_key(key) != folded_key(name):
             continue
         others = keyed(columns, holder, key)

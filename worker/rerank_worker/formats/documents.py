@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pybase64
 
 from rerank_schemas.meaning import Notation
+from rerank_worker.config.budget import RecordSize
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats.declared import RecordSchema
@@ -23,13 +24,15 @@ class Binary(dict[str, Any]):
     """An event from a format that has infinities, and that sends an unused list as an empty one."""
 
     schema: RecordSchema | None = None
+    size = RecordSize(0)
 
 
-def binary(document: Any, schema: RecordSchema) -> Any:
-    """Returns a decoded record as a `Binary` that knows its schema, if it is an object."""
+def binary(document: Any, schema: RecordSchema, size: RecordSize) -> Any:
+    """Returns a decoded record as a `Binary` that knows its schema and size, if it is an object."""
     if isinstance(document, dict):
         document = Binary(document)
         document.schema = schema
+        document.size = size
     return document
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 import pybase64
 
-from rerank_worker.config.limits import Limits
+from rerank_worker.config.budget import Budget
 from rerank_worker.errors import FieldError, Location
 from rerank_worker.formats.columns import Columns
 from rerank_worker.ranking.native.jit import Array
@@ -26,7 +26,8 @@ class Vectors(NamedTuple):
     present: Array | None  # which rows were given; None if all were
 
 
-def embeddings(columns: Columns, owner: str, limits: Limits) -> Vectors | None:
+def embeddings(columns: Columns, owner: str, budget: Budget) -> Vectors | None:
+    """Returns the items' embeddings, if any has one. `owner` is "candidates" or "history"."""
     column, count, location = columns.get("embedding"), len(columns["id"]), (owner, "embedding")
     if not column or not count:
         return None
@@ -36,7 +37,7 @@ def embeddings(columns: Columns, owner: str, limits: Limits) -> Vectors | None:
         packed = _pack(column, location)
         if len(packed) % (4 * count):
             raise FieldError(location, f"does not hold a float32 vector for each of {count} ids")
-        limits.check_vectors(count, len(packed) // (4 * count), location)
+        budget.pay_for_vectors(count, len(packed) // (4 * count), location)
         return Vectors(np.frombuffer(packed, _FLOAT).reshape(count, -1), None)
 
     given = list(compress(range(count), column))
@@ -44,7 +45,7 @@ def embeddings(columns: Columns, owner: str, limits: Limits) -> Vectors | None:
         return None
     rows = _packed_rows(column, given, location)
     size = len(rows[0])
-    limits.check_vectors(count, size // 4, (*location, given[0]))
+    budget.pay_for_vectors(count, size // 4, (*location, given[0]))
     matrix = np.frombuffer(bytearray().join(rows), _FLOAT).reshape(len(rows), -1)
     if len(given) == count:
         return Vectors(matrix, None)

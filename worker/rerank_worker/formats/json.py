@@ -6,22 +6,27 @@ from typing import Any
 
 import orjson
 
+from rerank_worker.config.budget import ON_THE_LOOP, Budget, RecordSize
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats.documents import Cut, most_containers, too_many
 from rerank_worker.formats.framing import FRAME_BYTES, Header, Part, refuse_glue_frame, unframe
 
 _DEFAULT_LIMITS = Limits()
+# A value takes two bytes at least, so a record of this size is always quick to decode.
+_UNCOUNTED_BYTES = 2 * ON_THE_LOOP.values
 
 
 class Json:
     def __init__(self, limits: Limits, part: Part = "value") -> None:
         self._most, self._part = most_containers(limits), part
 
-    def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
-        # Counting brackets, even those in strings, is far quicker than telling them apart.
-        if len(value) > self._most and value.count(b"[") + value.count(b"{") > self._most:
-            raise too_many("arrays and objects", self._most)
+    def decode(
+        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+    ) -> Any:
+        size = self._size_of(value)
+        if budget:
+            budget.pay_for_record(size)
         text = value if value[:1] == b"{" else value[_start(value) :]
         try:
             return orjson.loads(text)
@@ -45,6 +50,18 @@ class Json:
 
     def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
         return value[: FRAME_BYTES * (value[:1] == b"\0")] + encode(cut.applied(document))
+
+    def _size_of(self, value: bytes) -> RecordSize:
+        """Counts commas and brackets, even those in strings, as that is far quicker."""
+        if len(value) <= _UNCOUNTED_BYTES:
+            return RecordSize(len(value), len(value) // 2)
+        containers = 0
+        # A shorter record is within the limit on containers, whatever it holds.
+        if len(value) > self._most:
+            containers = value.count(b"[") + value.count(b"{")
+            if containers > self._most:
+                raise too_many("arrays and objects", self._most)
+        return RecordSize(len(value), value.count(b",") + containers, containers)
 
 
 decode = Json(_DEFAULT_LIMITS).decode

@@ -1,7 +1,7 @@
 """A field's values as the numbers that rules compare. Dates and flags become numbers too."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from types import NoneType
 from typing import Any, NamedTuple
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rerank_schemas.meaning import Kind, Notation, as_text
+from rerank_worker.config import prices
+from rerank_worker.config.budget import Budget
 from rerank_worker.ranking.native.jit import Array
 
 # This stands for a value that is not of the kind that a rule needs. No real value is infinite.
@@ -73,7 +75,9 @@ def values_in(cell: Any) -> list[Any]:
     return [] if cell is None else [cell]
 
 
-def read_cells(cells: list[Any], kind: Kind, notation: Notation | None = None) -> Numbers:
+def read_cells(
+    cells: list[Any], kind: Kind, notation: Notation | None = None, budget: Budget | None = None
+) -> Numbers:
     """Returns the numbers in a checked column. Raises `UnreadableValue` for the first fault.
 
     `notation` is that of the table from which the cells were taken, if they are not all of it.
@@ -87,15 +91,17 @@ def read_cells(cells: list[Any], kind: Kind, notation: Notation | None = None) -
         if kind != "amount" or not numbers.faults(kind).any():
             return numbers
 
-    if cell_types == {str}:
-        rows = np.arange(len(cells))
-        texts = cells
-    else:
+    rows = np.arange(len(cells))
+    values: Iterable[Any] = cells
+    if cell_types != {str}:
         values_by_row = list(map(values_in, cells))
-        rows = np.arange(len(cells)).repeat(list(map(len, values_by_row)))
-        texts = list(map(as_text, chain.from_iterable(values_by_row)))
+        rows = rows.repeat(list(map(len, values_by_row)))
+        values = map(as_text, chain.from_iterable(values_by_row))
+    if budget:
+        budget.pay(prices.VALUE_AS_TEXT, len(rows))
+    texts = list(values)
     notation = notation or Notation()
-    numbers = Numbers(rows, read_texts(texts, kind, notation))
+    numbers = Numbers(rows, read_texts(texts, kind, notation, budget))
     is_fault = numbers.faults(kind)
     if is_fault.any():
         first = int(is_fault.argmax())
@@ -103,13 +109,17 @@ def read_cells(cells: list[Any], kind: Kind, notation: Notation | None = None) -
     return numbers
 
 
-def read_texts(texts: Sequence[str], kind: Kind, notation: Notation) -> Array:
+def read_texts(
+    texts: Sequence[str], kind: Kind, notation: Notation, budget: Budget | None = None
+) -> Array:
     """Surveys the texts, and returns the number that each spells, or else UNREADABLE."""
     plain = notation.read_plain(texts, kind)
     if plain is not None:
         return np.array(plain, np.float64)
     # Texts repeat, so each distinct one is read only once.
     number_of = dict.fromkeys(texts, UNREADABLE)
+    if budget:
+        budget.pay(prices.PARSED_VALUE, len(number_of))
     if kind != "flag":
         notation.survey(number_of)
     for text in number_of:

@@ -14,9 +14,6 @@ from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel
 
 # What a walk returns in place of a position.
 BROKEN, TOO_MANY_VALUES, TOO_MANY_CONTAINERS, TOO_DEEP = -1, -2, -3, -4
-TOO_MANY = TOO_MANY_VALUES, TOO_MANY_CONTAINERS
-# A record is quick to read if it has no more bytes than this, or no more values and containers.
-QUICK_BYTES, QUICK_BOUNDS = 2**17, (2**17, 2**16)
 MAX_DEPTH = 100
 _NO_BYTES, _NO_NUMBERS = np.frombuffer(b"", np.uint8), np.zeros(0, np.int64)
 _NO_LIMIT = 2**62
@@ -87,11 +84,17 @@ def _is_nan(data: Array, at: int, size: int) -> bool:
 @kernel
 def count_avro(
     data: Array, at: int, root: int, types: Array, children: Array, values: int, containers: int
-) -> tuple[int, bool, Array]:
-    """As `_walk_avro`, with how many values there are of each type."""
+) -> tuple[int, bool, Array, int, int]:
+    """As `_walk_avro`, then how many values there are: by type, in all, and that are containers."""
     counts, nowhere = np.zeros(len(types), np.int64), np.empty((0, 3), np.int64)
     end, has_nan = _walk_avro(data, at, root, types, children, values, containers, counts, nowhere)
-    return end, has_nan, counts
+    all_values = 0
+    all_containers = 0
+    for node, count in enumerate(counts):
+        kind = types[node, KIND]
+        all_values += 0 if kind == UNION else int(count)
+        all_containers += int(count) if kind in (RECORD, ARRAY) else 0
+    return end, has_nan, counts, all_values, all_containers
 
 
 @kernel
@@ -213,8 +216,8 @@ def avro_bounds(
 @kernel
 def walk_protobuf(
     data: Array, at: int, widths: Array, fields: Array, kinds: Array, values: int, containers: int
-) -> int:
-    """Where the message that begins at `at` ends, if it is within `values` and `containers`.
+) -> tuple[int, int, int]:
+    """Where the message that begins at `at` ends, and what it leaves of `values` and `containers`.
 
     Message types are numbered from 0, the record's own. `widths` has each one's count of fields,
     all of which take room in every message. `fields` is sorted, and has `type << 32 | number` for
@@ -231,23 +234,23 @@ def walk_protobuf(
         tag, at = _varint(data, at, end)
         wire_type, size = tag & 7, 0
         if at < 0 or not 8 <= tag < 2**32 or wire_type > 5:
-            return BROKEN
+            return BROKEN, 0, 0
         if wire_type in (0, 2):
             size, at = _varint(data, at, end)
         if wire_type != 2:
             size = 8 if wire_type == 1 else 4 if wire_type == 5 else 0
         if at < 0 or not 0 <= size <= end - at:
-            return BROKEN
+            return BROKEN, 0, 0
         values -= 1
         kind = _kind(fields, kinds, message << 32 | tag >> 3) if wire_type in (2, 3) else _OTHER
         if wire_type == 4:  # the end of a group, which is a message that does not give its size
             if not depth:
-                return BROKEN
+                return BROKEN, 0, 0
             depth -= 1
             message, end = stack[depth, 0], stack[depth, 1]
         elif wire_type == 3 or kind >= 0:
             if depth == MAX_DEPTH:
-                return TOO_DEEP
+                return TOO_DEEP, 0, 0
             stack[depth, 0], stack[depth, 1] = message, end
             depth, message = depth + 1, kind if kind >= 0 else len(widths)
             end = at + size if wire_type == 2 else end
@@ -257,8 +260,8 @@ def walk_protobuf(
             values -= size // -kind
             at += size
         if values < 0 or containers < 0:
-            return TOO_MANY_VALUES if values < 0 else TOO_MANY_CONTAINERS
-    return at if at == end else BROKEN
+            return (TOO_MANY_VALUES if values < 0 else TOO_MANY_CONTAINERS), 0, 0
+    return (at if at == end else BROKEN), values, containers
 
 
 _OTHER = -(2**62)  # text, bytes or an unknown field: one value, whatever its size

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
+from rerank_worker.config.budget import Budget
 from rerank_worker.config.formats import Encoding
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import ConfigError
@@ -22,11 +23,13 @@ from rerank_worker.formats.registry import RegistryClient
 class WireFormat(Protocol):
     """Any thread may use one. Whatever needs the registry raises `Unavailable` while it is down."""
 
-    def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
-        """The document, in bounded time and memory. Raises `InputError`."""
+    def decode(
+        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+    ) -> Any:
+        """Returns the document, having paid `budget` for it. Raises `InputError`."""
 
     def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
-        """Whether `decode` would ask the registry, or has more values to make than is quick."""
+        """Returns whether `decode` would ask the registry."""
 
     def encode(self, document: Any, topic: str) -> bytes:
         """The document as a producer to `topic` would write it. Raises `InputError`."""

@@ -11,9 +11,11 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from rerank_worker.config import Settings
+from rerank_worker.config.budget import ON_A_THREAD, ON_THE_LOOP, TooSlow
 from rerank_worker.errors import InputError, Unavailable
 from rerank_worker.http.access import Access
 from rerank_worker.http.admission import SMALL_BYTES, Admission, Refused, Transfer, overloaded
+from rerank_worker.http.child import in_a_child
 from rerank_worker.http.openapi import media_type, openapi
 from rerank_worker.observability.health import Health, probe
 from rerank_worker.observability.logs import log_faults
@@ -125,16 +127,25 @@ class App:
         if not handler.may_block(body):
             began = time.monotonic()
             try:
-                prepared = handler.prepare(body)
+                prepared = handler.prepare(body, (), ON_THE_LOOP)
                 if isinstance(prepared, Outcome):
                     return prepared
                 if not prepared.is_slow:
                     return handler.finish(prepared)
                 # Only the bytes wait for the thread, as an event's arrays can be far larger.
                 del prepared
+            except TooSlow:
+                pass
             finally:
                 admission.busy_s += time.monotonic() - began
-        return await admission.on_thread(request, lambda: self._reloader.handler.handle(body))
+        return await admission.on_thread(request, lambda: self._serve_slow(body))
+
+    def _serve_slow(self, body: bytes) -> Outcome:
+        handler = self._reloader.handler
+        try:
+            return handler.handle(body, (), ON_A_THREAD)
+        except TooSlow:
+            return in_a_child(lambda: handler.handle(body))
 
     def _response(self, outcome: Outcome, status: HTTPStatus) -> web.Response:
         if outcome.result is None:

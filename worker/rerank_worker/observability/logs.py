@@ -3,7 +3,6 @@
 import logging
 import sys
 import time
-import traceback
 from dataclasses import dataclass
 
 import structlog
@@ -83,9 +82,7 @@ def configure_logs(level: str, as_json: bool) -> None:
 def log_faults(outcome: Outcome, **source: object) -> None:
     """Logs an outcome's bug or rejection, if any. A bug in a shadow leaves the outcome `ok`."""
     if outcome.cause:
-        # The exception's own message is left out, as it may quote the event.
-        frames = "".join(traceback.format_tb(outcome.cause.__traceback__))
-        log.error("record hit a bug", error=type(outcome.cause).__name__, frames=frames, **source)
+        log.error("record hit a bug", **outcome.cause._asdict(), **source)
     elif outcome.metric["outcome"] == "rejected":
         error = outcome.metric["error"]
         reason = error["message"][:_MAX_REASON_CHARS]

@@ -1,6 +1,6 @@
 """Which items an `exclude` leaves out, and the events that are refused so that none slips by."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from rerank_schemas.meaning import folded_key
 from rerank_schemas.rules import IfMissing
+from rerank_worker.config import prices
 from rerank_worker.errors import InputError, path_of
 from rerank_worker.formats.columns import other_spelling
 from rerank_worker.pipeline.conditions import CompiledWhere
@@ -39,32 +40,48 @@ class Ban(NamedTuple):
         return banned
 
 
+class _Fault(NamedTuple):
+    """A field that a ban cannot find, and the key under which a candidate has it, if one does."""
+
+    field: str
+    other_spelling: str | None
+
+
 def refuse_unknown_fields(bans: Sequence[Ban], items: Items) -> None:
     """Raises `InputError` if a ban reads a field that may be there under another name."""
-    faults: dict[str, str] = {}
+    faults: dict[str, _Fault] = {}
     for ban in bans:
-        if ban.if_missing is None:
-            for fault in _faults_of(ban, items):
-                faults.setdefault(ban.label, fault)
+        if ban.if_missing is None and (fault := _first_fault(ban, items)):
+            faults.setdefault(ban.label, fault)
     for label, fault in faults.items():
         raise InputError(
-            f"{label}: {fault}. Correct the name, or set if_missing on the rule or its profile: "
-            '"keep" to serve an item with no value, or "exclude" to leave it out',
+            f"{label}: {_describe(fault, items)}. Correct the name, or set if_missing on the rule "
+            'or its profile: "keep" to serve an item with no value, or "exclude" to leave it out',
             bans=list(faults),
         )
 
 
-def _faults_of(ban: Ban, items: Items) -> Iterator[str]:
+def _first_fault(ban: Ban, items: Items) -> _Fault | None:
     for field in ban.where.open_fields:
         cells = items.cells.by_name.get(field, [])
         if not items.count or None not in cells:
             continue
-        if found := other_spelling(items.event.candidates, field, cells):
+        alike = items.keys_by_spelling.get(folded_key(field), [])
+        items.budget.pay(prices.CELL, items.count * len(alike))
+        if found := other_spelling(items.event.candidates, field, cells, alike):
             _, key, _ = found
-            yield f"it reads {path_of([field])}, which a candidate spells {path_of([key])}"
-        elif not _is_known(field, items):
-            holders = "no candidate and no item of the catalog" if items.catalog else "no candidate"
-            yield f"{holders} has {path_of([field])}; {_nearest_keys(field, items)}"
+            return _Fault(field, key)
+        if not _is_known(field, items):
+            return _Fault(field, None)
+    return None
+
+
+def _describe(fault: _Fault, items: Items) -> str:
+    field = path_of([fault.field])
+    if fault.other_spelling is not None:
+        return f"it reads {field}, which a candidate spells {path_of([fault.other_spelling])}"
+    holders = "no candidate and no item of the catalog" if items.catalog else "no candidate"
+    return f"{holders} has {field}; {_nearest_keys(fault.field, items)}"
 
 
 def _is_known(field: str, items: Items) -> bool:
@@ -80,6 +97,7 @@ def _nearest_keys(field: str, items: Items) -> str:
     """Returns a phrase that names the keys which are most like a field's name."""
     keys = items.sent.keys().union(items.catalog.origin.headings if items.catalog else ())
     key_by_folded = {folded_key(key): key for key in sorted(keys) if len(key) <= _MAX_KEY_LENGTH}
+    items.budget.pay(prices.PARSED_VALUE, len(key_by_folded))
     name = folded_key((items.sent.mapped_path(field) or field)[:_MAX_KEY_LENGTH])
     nearest = get_close_matches(name, key_by_folded, _KEYS_SUGGESTED, cutoff=0)
     return "the nearest keys are " + ", ".join(path_of([key_by_folded[key]]) for key in nearest)

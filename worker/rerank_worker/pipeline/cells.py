@@ -7,6 +7,8 @@ from rerank_schemas import CandidateList
 from rerank_schemas.candidates import OWN_KEYS
 from rerank_schemas.meaning import FieldType, Kind, Notation
 from rerank_worker.catalog import Catalog, Lookup
+from rerank_worker.config import prices
+from rerank_worker.config.budget import Budget
 from rerank_worker.errors import FieldError
 from rerank_worker.formats.columns import (
     Field,
@@ -41,7 +43,12 @@ class EventCells:
     """
 
     def __init__(
-        self, event: CandidateList, sent: SentEvent, recent: slice, types: Mapping[str, FieldType]
+        self,
+        event: CandidateList,
+        sent: SentEvent,
+        recent: slice,
+        types: Mapping[str, FieldType],
+        budget: Budget,
     ) -> None:
         self.by_name: dict[str, list[Any]] = {}
         self.overridden_zeros: set[str] = set()
@@ -49,6 +56,7 @@ class EventCells:
         self._sent = sent
         self._recent = recent
         self._types = types
+        self._budget = budget
 
     def read(self, name: str, as_numbers: bool = False) -> None:
         """Checks a field's cells and adds them to `by_name`, unless they are there already."""
@@ -58,7 +66,7 @@ class EventCells:
     def numbers(self, name: str, kind: Kind) -> Numbers:
         """Returns the numbers in a field that has been read."""
         try:
-            return read_cells(self.by_name[name], kind, self._sent.notation_of(name))
+            return read_cells(self.by_name[name], kind, self._sent.notation_of(name), self._budget)
         except UnreadableValue as error:
             count = len(self._event.candidates["id"])
             field, row = Field(self._event.candidates, name, sent=self._sent), error.row
@@ -114,13 +122,17 @@ class EventCells:
         return cells
 
     def _cells_of(self, owner: str, name: str, unset: Unset, as_numbers: bool) -> list[Any]:
-        field = Field(getattr(self._event, owner), name, owner, self._sent)
+        columns = getattr(self._event, owner)
+        field = Field(columns, name, owner, self._sent)
+        self._budget.pay(prices.CELL, len(columns["id"]))
+        if "." in name:
+            self._budget.pay(prices.VALUE_ON_A_PATH, self._budget.record.values)
         field_type = self._types.get(name)
         try:
             if field_type is None:
                 return field.values(check_compared if as_numbers else check_attributes, unset)
             notation = self._sent.notation_of(name) or Notation()
             cells = field.values(check_attributes, unset)
-            return field.in_standard_spelling(cells, field_type, notation)
+            return field.in_standard_spelling(cells, field_type, notation, self._budget)
         except FieldError as error:
             raise UnusableValue(name, error) from None

@@ -11,6 +11,7 @@ import orjson
 
 from rerank_schemas.conditions import Condition
 from rerank_schemas.meaning import Kind
+from rerank_worker.config import prices
 from rerank_worker.config.matching import sought_by
 from rerank_worker.pipeline.items import Items, Reads
 from rerank_worker.ranking.native.jit import Array
@@ -40,7 +41,7 @@ class CompiledWhere:
         """Returns a mask of the rows that match, or that might if all their values were known."""
         as_meant = None
         if not items.cells.overridden_zeros.isdisjoint(self.tests):
-            as_meant = items.with_zeros_as_meant()
+            as_meant = items.with_zeros_as_meant
         masks = []
         for field, test in self.tests.items():
             mask = test(items)
@@ -104,6 +105,7 @@ def _compile_values(field: str, match: Any, reads: Reads) -> Test:
 def _comparing(field: str, kind: Kind, compare: Any, other: Any, items: Items) -> Array:
     """Returns a mask of the rows that have any value which compares so."""
     numbers = items.numbers[field, kind]
+    items.budget.pay(prices.TESTED_VALUE, len(numbers.values))
     return numbers.rows_with(compare(numbers.values, other), items.rows)
 
 

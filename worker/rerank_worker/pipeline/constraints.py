@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rerank_schemas.rules import Cap, Dedupe, Pin, Quota, Total
-from rerank_worker.config.limits import Limits
+from rerank_worker.config import prices
 from rerank_worker.pipeline.conditions import CompiledWhere
 from rerank_worker.pipeline.items import Items
 from rerank_worker.ranking.constraints import (
@@ -30,7 +30,6 @@ from rerank_worker.ranking.similarity import (
 )
 
 _KINDS: dict[type, int] = {Cap: CAP, Pin: PIN, Quota: QUOTA, Dedupe: DEDUPE, Total: TOTAL}
-_WORK_PER_COMBINATION = 2000  # the default max_work then allows about 200 MB of them
 
 
 class Constraint(NamedTuple):
@@ -84,7 +83,6 @@ def as_arrays(
     k: int,
     earlier: Array,
     sources: DedupeSources,
-    limits: Limits,
 ) -> Rules:
     """`earlier` has the rows of the history that only caps look back on."""
     count = len(constraints)
@@ -92,7 +90,7 @@ def as_arrays(
     kinds = []
     hard = 0
     amounts, positions = np.zeros((count, items.rows)), np.zeros((count, k), np.bool_)
-    groups = _Groups(count, items, limits)
+    groups = _Groups(count, items)
     for at, (_, kind, is_hard, rule, where, pins) in enumerate(constraints):
         hard = hard << 1 | is_hard
         window = rule.window or 0 if kind == CAP else 0
@@ -107,6 +105,7 @@ def as_arrays(
         elif matches is not None:
             amounts[at] = matches
             _mark_positions(positions[at], pins, items.shown)
+    items.budget.pay(prices.RULE_ON_A_GROUP, count * groups.count)
     return Rules(
         table=np.array(table, np.float64),
         amounts=amounts,
@@ -155,8 +154,8 @@ def _mark_positions(positions: Array, pins: Iterable[Pin], shown: int) -> None:
 class _Groups:
     """The groups that each cap counts each row in."""
 
-    def __init__(self, rules: int, items: Items, limits: Limits) -> None:
-        self._items, self._limits, self._made = items, limits, 0.0
+    def __init__(self, rules: int, items: Items) -> None:
+        self._items = items
         self.spans = np.zeros((rules, items.rows, 2), np.int32)
         self.codes, self.count = items.sets.codes, items.sets.width
 
@@ -165,8 +164,10 @@ class _Groups:
         if len(spans) == 1:  # its groups are its values
             self.spans[rule] = spans[0][:, :2]
         else:
-            self._made += count_combinations(spans)
-            self._limits.check_work(self._made * _WORK_PER_COMBINATION)
+            entries = count_combinations(spans)
+            # The entries are made again for each field.
+            self._items.budget.pay(prices.COMBINATION._replace(memory=0), entries * len(spans))
+            self._items.budget.pay(prices.COMBINATION, entries)
             sizes, codes = combinations(self._items.sets, spans, self._items.rows)
             self.spans[rule] = np.column_stack((len(self.codes) + sizes.cumsum() - sizes, sizes))
             self.codes = np.concatenate((self.codes, codes))

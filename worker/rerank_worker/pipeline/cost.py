@@ -1,8 +1,11 @@
-"""How long an event could take to rank, for `limits.max_work`. A unit is about a nanosecond."""
+"""What an event could cost to rank and to answer. A unit of work is about a nanosecond."""
 
 from collections.abc import Sequence
 
-from rerank_worker.config.limits import Limits
+import numpy as np
+
+from rerank_worker.config import prices
+from rerank_worker.config.prices import Price
 from rerank_worker.pipeline.items import Items
 from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.pipeline.rules import CompiledRules
@@ -15,28 +18,57 @@ from rerank_worker.ranking.strategy import Size, comparisons_ns
 
 # These kinds of rule, if hard, can end a list in a way that starts a search.
 _SEARCHED_KINDS = (CAP, PIN, ONLY_AT, QUOTA)
+_NUMBER_BYTES = 8
+# A strategy that compares all pairs holds up to this many matrices at once.
+_ALL_PAIRS_MATRICES = 7
+# Edit distance takes 64 letters of one text at a time, against each letter of the other. It finds a
+# Latin-1 letter in a table, and any other in a hash table whose keys may collide.
+_LETTERS_AT_A_TIME = 64
+_LATIN_STEP_NS = 6
+_OTHER_STEP_NS = 40
+_PAIR_OF_TEXTS_NS = 100
+# Its tables take this much for each letter of the text that it is comparing.
+_TABLE_BYTES_PER_LETTER = 80
 
 
-def text_work(texts: Sequence[str | None], candidates: int, limits: Limits) -> float:
-    """Edit distance takes 64 letters of one text at a time, against each letter of the other."""
-    limits.check_all_pairs(candidates)
-    letters = sum(map(len, filter(None, texts)))
-    work = (letters / 64 + len(texts)) * letters * 3 + 100 * len(texts) ** 2
-    limits.check_work(work)
-    return work
+def text_cost(texts: Sequence[str | None]) -> Price:
+    """Returns the cost of comparing every text with every other."""
+    lengths = [len(text) for text in texts if text]
+    letters = sum(lengths)
+    latin_letters = sum(len(text.encode("latin-1", "ignore")) for text in texts if text)
+    pass_ns = latin_letters * _LATIN_STEP_NS + (letters - latin_letters) * _OTHER_STEP_NS
+    passes = letters / _LETTERS_AT_A_TIME + len(texts)
+    pairs = len(texts) ** 2
+    # Each pair is compared once, and not both ways.
+    work = passes * pass_ns / 2 + pairs * _PAIR_OF_TEXTS_NS
+    return Price(work, pairs * _NUMBER_BYTES + max(lengths) * _TABLE_BYTES_PER_LETTER)
 
 
-def ranking_work(
+def pay_for_answer(items: Items, k: int, explains: bool) -> None:
+    """Pays for what the answer may hold beyond the event's own bytes."""
+    if items.lookup and k:
+        largest_payloads = np.sort(items.lookup.json_sizes())[-k:]
+        items.budget.pay(prices.STORED_JSON_BYTE, largest_payloads.sum())
+    if explains:
+        event = items.event
+        ids = event.candidates["id"] + (event.history["id"] if event.history else [])
+        longest_id = max(map(len, map(str, ids)), default=0)
+        items.budget.pay(prices.EXPLAINED_ROW, items.count)
+        # Every entry may name the same pick as the one that it is similar to.
+        items.budget.pay(prices.EXPLAINED_ID_LETTER, items.count * longest_id)
+
+
+def ranking_cost(
     features: Features,
     items: Items,
     k: int,
     profile: CompiledProfile,
     rules: CompiledRules,
-    limits: Limits,
-) -> float:
-    """The worst case, in which no candidate can ever be skipped."""
+    explains: bool,
+) -> Price:
+    """Returns the worst case, in which no candidate can ever be skipped."""
     if not ((count := items.count) and k):
-        return 0
+        return Price(0, 0)
     k, remembered, sets = min(k, count), min(items.shown, profile.config.history_window), items.sets
     dedupes = rules.dedupes()
     # A dedupe may compare a set field that the similarity does not weigh.
@@ -56,13 +88,18 @@ def ranking_work(
         work += (checks + len(rules.rules)) * items.rows * step_ns
         may_search = any(each.hard and each.kind in _SEARCHED_KINDS for each in rules.constraints)
     # Each dedupe compares every candidate with every pick, and so does an explanation.
-    passes = max(len(dedupes), 1 if items.event.explain else 0)
+    passes = max(len(dedupes), 1 if explains else 0)
     work += passes * 2 * count * (k + remembered) * comparison
+    most_numbers = 0
     for stage in profile.stages(items.event.diversity):
-        if stage.strategy.all_pairs:
-            limits.check_all_pairs(count)
         kept = min(max(stage.keep, k), count)
         size = Size(count + remembered, kept + remembered, comparison, sets.width)
+        if stage.strategy.all_pairs:
+            items.budget.limits.check_all_pairs(count)
+            numbers = size.candidates * (size.candidates * _ALL_PAIRS_MATRICES + dimensions)
+            most_numbers = max(most_numbers, numbers)
+        elif stage.strategy.keeps_pairs:
+            most_numbers = max(most_numbers, size.candidates * size.picks)
         stage_ns = stage.strategy.work_ns(size, stage.options)
         work += stage_ns
         if may_search:
@@ -71,7 +108,9 @@ def ranking_work(
             list_ns = _greedy_ns(stage, size, stage_ns) * (k + remembered) / size.picks
             work += stage.strategy.greedy_runs * _search_ns(k, steps, step_ns, list_ns)
         count = kept
-    return work
+    # The loop keeps a copy of each pick's embedding.
+    most_numbers += (k + remembered) * dimensions
+    return Price(work, most_numbers * _NUMBER_BYTES)
 
 
 def _greedy_ns(stage: Stage, size: Size, stage_ns: float) -> float:

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from rerank_schemas import CandidateList
-from rerank_schemas.meaning import FieldType, Kind, as_text, folded
+from rerank_schemas.meaning import FieldType, Kind, as_text, folded, folded_key
 from rerank_worker.catalog import Catalog, Lookup
-from rerank_worker.config.limits import Limits
+from rerank_worker.config import prices
+from rerank_worker.config.budget import Budget
 from rerank_worker.errors import FieldError, Location
+from rerank_worker.formats.columns import keys_of
 from rerank_worker.formats.embeddings import Vectors, embeddings
 from rerank_worker.formats.numbers import Numbers, values_in
 from rerank_worker.formats.sent import SentEvent
@@ -22,6 +25,9 @@ from rerank_worker.ranking.native.folding import CodedCells, code_cells
 from rerank_worker.ranking.native.interner import identify
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.vectors import NO_VECTORS, inverse_norms
+
+# Below this many bytes, it is not worth counting the values in a text of cells.
+_SHORT_TEXT = 2**16
 
 
 @dataclass(slots=True)
@@ -70,14 +76,14 @@ class Items:
         sent: SentEvent,
         reads: Reads,
         catalog: Catalog | None,
-        limits: Limits,
+        budget: Budget,
         zeros_win: bool = False,
     ) -> None:
         self.event = event
         self.sent = sent
         self.catalog = catalog
         self._reads = reads
-        self._limits = limits
+        self.budget = budget
         ids, shown = event.candidates["id"], event.history["id"] if event.history else []
         self.count, self.shown = len(ids), len(shown)
         self.rows = self.count + min(self.shown, reads.lookback)
@@ -86,7 +92,7 @@ class Items:
         self._id_codes = identify(id_text)
         self.ids = self._id_codes[: self.count + self.shown]
 
-        self.cells = EventCells(event, sent, self._recent, reads.types)
+        self.cells = EventCells(event, sent, self._recent, reads.types, budget)
         for name in reads.sets:
             self.cells.read(name)
         for name, _ in reads.numbers:
@@ -105,11 +111,24 @@ class Items:
             with catalog.lookup(id_text) as lookup:
                 self.cells.give_way_to(catalog, lookup, zeros_win)
                 matrix = self._fill_from(lookup, given)
-        self.vectors = NO_VECTORS if matrix is None else inverse_norms(matrix, self._locate_vector)
+        self.vectors = NO_VECTORS
+        if matrix is not None:
+            self.vectors = inverse_norms(matrix, self._locate_vector, budget.pay_for_vectors)
 
+    @cached_property
     def with_zeros_as_meant(self) -> Items:
-        """Returns the same items, read as if no Protobuf zero stood for an unset field."""
-        return Items(self.event, self.sent, self._reads, self.catalog, self._limits, zeros_win=True)
+        """The same items, read as if no Protobuf zero stood for an unset field."""
+        return Items(self.event, self.sent, self._reads, self.catalog, self.budget, zeros_win=True)
+
+    @cached_property
+    def keys_by_spelling(self) -> dict[str, list[tuple[str, str]]]:
+        """Each key that a candidate has, after its holder, by the key's folded spelling."""
+        keys = list(keys_of(self.event.candidates))
+        self.budget.pay(prices.KEY, len(keys))
+        by_spelling: dict[str, list[tuple[str, str]]] = {}
+        for holder, key in keys:
+            by_spelling.setdefault(folded_key(key), []).append((holder, key))
+        return by_spelling
 
     def has_repeated_ids(self) -> bool:
         # Codes count up as ids first appear, so the last candidate's tells if all were new.
@@ -123,6 +142,7 @@ class Items:
     def having(self, name: str, wanted: int) -> Array:
         """The rows that have one of the values in `reads.wanted[wanted]`."""
         sets, rows = self._reads.sets, self.rows
+        self.budget.pay(prices.TESTED_VALUE, rows + len(self.sets.codes) / 8)
         return overlapping(self.sets[:], sets.index(name) * rows, rows, len(sets) * rows + wanted)
 
     def having_any(self, name: str) -> Array:
@@ -198,6 +218,8 @@ class Items:
         texts = self.event.candidates.get("text") or [None] * self.count
         if self.event.history:
             texts = texts + (self.event.history.get("text") or [None] * self.shown)[self._recent]
+        if self.lookup:
+            self.budget.pay(prices.STORED_JSON_BYTE, self.lookup.json_sizes().sum())
         return (self.lookup and self.lookup.fill("text", range(self.rows), texts)) or texts
 
     def _has_sets(self) -> bool:
@@ -216,15 +238,22 @@ class Items:
         columns = [self.cells.by_name[name] for name in reads.sets]
         wanted = [values for _, values in reads.wanted]
         target = list(self.event.target or ())
+        text = scanner.write([*columns, wanted, target])
+        values = len(text) // 2 if len(text) < _SHORT_TEXT else np.count_nonzero(text == ord(","))
+        self.budget.pay(prices.SET_VALUE, int(values))
         if "id" not in reads.sets and "id" not in reads.types.values():
-            return code_cells([*columns, wanted, target])
+            return code_cells(text, before_folding=self._pay_for_folding)
         fields = chain(
             (name for name in reads.sets for _ in range(self.rows)),
             (name for name, _ in reads.wanted),
             ("categories" for _ in target),
         )
         is_exact = [name == "id" or reads.types.get(name) == "id" for name in fields]
-        return code_cells([*columns, wanted, target], np.array(is_exact, np.bool_))
+        return code_cells(text, np.array(is_exact, np.bool_), self._pay_for_folding)
+
+    def _pay_for_folding(self, values: int, size: int) -> None:
+        self.budget.pay(prices.FOLDED_VALUE, values)
+        self.budget.pay(prices.FOLDED_BYTE, size)
 
     def _completed_numbers(self, lookup: Lookup, name: str, kind: Kind) -> Numbers:
         """Returns a field's numbers, with the catalog's where the event gives no value."""
@@ -244,18 +273,22 @@ class Items:
     def _fill_from(self, lookup: Lookup, given: Vectors | None) -> Array | None:
         """Completes the sets and the numbers, and gives the completed vectors."""
         self.lookup, self.unknown, self.sets = lookup, lookup.unknown, NO_SETS
+        if lookup.has_sets:
+            # A field may be read as a set, and as each kind of number.
+            readings = 1 + len({kind for _, kind in self._reads.numbers})
+            self.budget.pay(prices.STORED_VALUE, lookup.value_count() * readings)
         if self._has_sets() or lookup.has_sets:
             self.sets = lookup.sets(self._coded_cells(), self._reads.sets)
         self.numbers = {key: self._completed_numbers(lookup, *key) for key in self._reads.numbers}
         if self._reads.vectors or self.event.query_embedding:
-            return lookup.vectors(given, self._limits)
+            return lookup.vectors(given, self.budget)
         return given.matrix if given else None
 
     def _given_vectors(self) -> Vectors | None:
-        own = embeddings(self.event.candidates, "candidates", self._limits)
+        own = embeddings(self.event.candidates, "candidates", self.budget)
         if not self.event.history:
             return own
-        past = embeddings(self.event.history, "history", self._limits)
+        past = embeddings(self.event.history, "history", self.budget)
         if not (known := own or past):
             return None
         dimensions, rows = known.matrix.shape[1], self.rows
@@ -264,7 +297,7 @@ class Items:
                 f"has {past.matrix.shape[1]} dimensions, where the candidates' have {dimensions}"
             )
             raise FieldError(("history", "embedding"), problem)
-        self._limits.check_vectors(rows, dimensions, ("history", "embedding"))
+        self.budget.pay_for_vectors(rows, dimensions, ("history", "embedding"))
         matrix, present = np.zeros((rows, dimensions), np.float32), np.zeros(rows, np.bool_)
         parts = (own, slice(self.count), slice(None)), (past, slice(self.count, None), self._recent)
         for given, into, taken in parts:

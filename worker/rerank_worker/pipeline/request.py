@@ -6,7 +6,8 @@ import numpy as np
 
 from rerank_schemas import CandidateList
 from rerank_worker.catalog import Catalog
-from rerank_worker.config.limits import Limits
+from rerank_worker.config import prices
+from rerank_worker.config.budget import Budget
 from rerank_worker.config.settings import Settings
 from rerank_worker.formats.sent import SentEvent
 from rerank_worker.pipeline import cost, scoring
@@ -47,14 +48,18 @@ class Request:
         catalog: Catalog | None,
         settings: Settings,
         experiment: str | None = None,
+        budget: Budget | None = None,
+        explain: bool = False,
     ) -> None:
         self.event, self.profile, self.experiment = event, profile, experiment
         config, limits = profile.config, settings.limits
+        self.budget = budget = budget or Budget(limits)
+        self.explains = explain or bool(event.explain)
         k = min(config.k, limits.max_k) if event.k is None else event.k
         limits.check("max_k", k, "items", ("k",))
-        self.rules = with_request_rules(profile, event, limits) if event.rules else profile.rules
+        self.rules = with_request_rules(profile, event) if event.rules else profile.rules
         try:
-            self.items = items = Items(event, sent, self.rules.reads, catalog, limits)
+            self.items = items = Items(event, sent, self.rules.reads, catalog, budget)
         except UnusableValue as error:
             error.bans = [ban.label for ban in self.rules.bans if error.field in ban.where.tests]
             raise
@@ -65,13 +70,8 @@ class Request:
         features, self.stages = self._features(), profile.stages(event.diversity)
         self._ranks_by_text = bool(profile.text_weight) and event.similarity is None
         self.texts = items.texts() if self._ranks_by_text or self.rules.reads.texts else []
-        self.work = cost.ranking_work(features, items, k, profile, self.rules, limits)
-        if config.min_relevance:
-            self.work *= 1 + len(_FALLBACK_SHARES)
-        limits.check_work(self.work)
-        if any(self.texts):
-            self.work += cost.text_work(self.texts, items.count, limits)
-
+        budget.pay(prices.RULE_ON_A_ROW, len(self.rules.rules) * items.rows)
+        cost.pay_for_answer(items, k, self.explains)
         self.scores = scoring.Scores(items, config, settings.catalog.unknown_items == "drop")
         self.by_score = candidates = self.scores.by_score
         self.matches = Matches(self.rules, items, candidates)
@@ -79,9 +79,16 @@ class Request:
             candidates = self._ranked_by(self.scores.relevance())
         elif self.matches.boosted:
             candidates = self._ranked_by(candidates.relevance)
-        rules = self._rule_arrays(k, limits) if self.rules.constraints else NO_RULES
+        rules = self._rule_arrays(k) if self.rules.constraints else NO_RULES
         target = self._target(event.target) if event.target else None
         self.ranking_input = RankingInput(features, candidates, k, rules, target, event.request_id)
+
+        work, memory = cost.ranking_cost(features, items, k, profile, self.rules, self.explains)
+        attempts = 1 + len(_FALLBACK_SHARES) if config.min_relevance else 1
+        budget.reserve(work * attempts, memory)
+        if any(self.texts):
+            limits.check_all_pairs(items.count)
+            budget.reserve(*cost.text_cost(self.texts))
 
     def run(self) -> Ranking:
         if any(self.texts):
@@ -132,11 +139,11 @@ class Request:
             relevance = non_negative(relevance, order)
         return reordered(self.by_score, relevance)
 
-    def _rule_arrays(self, k: int, limits: Limits) -> Rules:
+    def _rule_arrays(self, k: int) -> Rules:
         similarity_is_set = self.profile.similarity_is_set or self.event.similarity is not None
         sources = DedupeSources(self.rules.reads.sets, similarity_is_set)
         constraints = self.rules.constraints
-        return as_arrays(constraints, self.items, k, self.scores.earlier, sources, limits)
+        return as_arrays(constraints, self.items, k, self.scores.earlier, sources)
 
     def _target(self, shares: dict[str, float]) -> Array:
         """The event's target by value code. Its categories are the last cells."""

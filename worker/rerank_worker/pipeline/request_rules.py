@@ -8,7 +8,6 @@ from rerank_worker.catalog import Catalog
 from rerank_worker.catalog.checks import RuleFault
 from rerank_worker.config import Settings
 from rerank_worker.config.formats import KEYED_FIELDS
-from rerank_worker.config.limits import Limits
 from rerank_worker.config.rules import conflicts, label_of, type_faults
 from rerank_worker.errors import FieldError
 from rerank_worker.pipeline.items import Items
@@ -16,12 +15,8 @@ from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.pipeline.rules import CompiledRules
 from rerank_worker.ranking.constraints import MAX_CONSTRAINTS
 
-_WORK_PER_CELL = 1000  # the default max_work then allows about 300 MB
 
-
-def with_request_rules(
-    profile: CompiledProfile, event: CandidateList, limits: Limits
-) -> CompiledRules:
+def with_request_rules(profile: CompiledProfile, event: CandidateList) -> CompiledRules:
     """The profile's rules, and then the event's, if they can be kept."""
     rules = event.rules or ()
     for number, fault in conflicts(rules, profile.config.order == "score", profile.unconstrained):
@@ -35,8 +30,6 @@ def with_request_rules(
             f"{count} rules that decide slots, with the profile's; the most is {MAX_CONSTRAINTS}"
         )
         raise FieldError(("rules",), problem, "too_large")
-    rows = len(event.candidates["id"]) + (len(event.history["id"]) if event.history else 0)
-    limits.check_work(len(compiled.fields) * rows * _WORK_PER_CELL)
     return compiled
 
 

@@ -15,10 +15,7 @@ from rerank_worker.ranking.text import distinct_n
 Document = dict[str, Any]
 
 
-def diversified_list(
-    request: Request, ranking: Ranking, warnings: Warnings, explain: bool = False
-) -> Document:
-    """It has explanations if `explain` is set, or the event asks for them."""
+def diversified_list(request: Request, ranking: Ranking, warnings: Warnings) -> Document:
     event, (selection, measures) = request.event, ranking
     ids, rows = event.candidates["id"], selection.rows.tolist()
     scores = request.scores.returned or [None] * len(ids)
@@ -37,7 +34,7 @@ def diversified_list(
     result["warnings"] = [{"code": code, "message": text} for code, text in warnings.items()]
     if event.context is not None:
         result["context"] = event.context
-    if explain or event.explain:
+    if request.explains:
         for item, reasons in zip(
             items, explanations.explain_picks(request, selection), strict=True
         ):

@@ -34,10 +34,6 @@ class Shadow(NamedTuple):
     request: Request | Exception  # the fault, if it did not pass
     spent_ns: int
 
-    @property
-    def work(self) -> float:
-        return self.request.work if isinstance(self.request, Request) else 0
-
     def heading(self) -> results.Document:
         own = self.profile
         return {"profile": own.name, "strategy": own.strategy, "config_version": own.version}

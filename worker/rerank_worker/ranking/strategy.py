@@ -108,6 +108,8 @@ class Strategy[OwnOptions: Options]:
     select: Callable[[RankingInput, OwnOptions], Selection]
     # The function that estimates its worst time in nanoseconds, for `limits.max_work`.
     work_ns: Callable[[Size, OwnOptions], float] = comparisons_ns
+    # Whether it keeps a number for each pair of a candidate and a pick.
+    keeps_pairs: bool = False
     # Whether it compares every candidate with every other.
     all_pairs: bool = False
     # Whether it multiplies by relevance, which must then be 0 or more.

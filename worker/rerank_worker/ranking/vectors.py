@@ -45,19 +45,27 @@ def _inverse_lengths(vectors: Array, scales: Array) -> bool:
     return True
 
 
-def inverse_norms(vectors: Array, locate: Callable[[int], Location]) -> tuple[Array, Array]:
+def inverse_norms(
+    vectors: Array,
+    locate: Callable[[int], Location],
+    before_copying: Callable[[int, int], None] = lambda count, dimensions: None,
+) -> tuple[Array, Array]:
     """Returns the vectors and their inverse lengths.
 
-    If any vector is too long or too short for float32 arithmetic, it returns rescaled copies.
+    If any vector is too long or too short for float32 arithmetic, it tells `before_copying`, and
+    returns rescaled copies.
     Raises FieldError if a vector is not finite, at the location that `locate` gives for its row.
     """
     scales = np.empty(len(vectors))
     if not _inverse_lengths(vectors, scales):
-        largest = np.abs(vectors).max(axis=1, keepdims=True)
+        largest = np.maximum(
+            vectors.max(axis=1, keepdims=True), -vectors.min(axis=1, keepdims=True)
+        )
         is_finite = np.isfinite(largest)
         if not is_finite.all():
             first_bad_row = int(is_finite.argmin())
             raise FieldError(locate(first_bad_row), "holds something that is not a finite float32")
+        before_copying(*vectors.shape)
         vectors = vectors / np.where(largest > 0, largest, np.float32(1))
         _inverse_lengths(vectors, scales)
     return vectors, scales

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rerank_schemas import CandidateList
 from rerank_worker.catalog import Catalog
 from rerank_worker.config import Settings
+from rerank_worker.config.budget import ALONE, ON_THE_LOOP, Budget, Patience, TooSlow
 from rerank_worker.errors import FieldError, InputError, Unavailable
 from rerank_worker.formats import json, registry
 from rerank_worker.formats.documents import Binary
@@ -23,11 +24,8 @@ from rerank_worker.pipeline.shadows import Shadow, check_shadows, shadow_for
 from rerank_worker.pipeline.warm_up import warm_up
 from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.ranking.native.jit import Array
-from rerank_worker.service.outcome import Outcome, rejected, skipped
+from rerank_worker.service.outcome import Bug, Outcome, rejected, skipped
 from rerank_worker.service.output import Header, Output
-
-# Past these, an event could hold up an event loop for more than about 50 ms.
-_SLOW_BYTES, _SLOW_WORK = 2**20, 50_000_000
 
 
 class Sent(NamedTuple):
@@ -50,13 +48,14 @@ class Prepared(NamedTuple):
     @property
     def is_slow(self) -> bool:
         """Whether an event loop had better call `finish` on a thread."""
-        return self.request.work + (self.shadow.work if self.shadow else 0) > _SLOW_WORK
+        return self.request.budget.work > ON_THE_LOOP.work
 
 
 class Handler:
     """Any thread may use it. A fault of an event, or of this code, is a rejected outcome.
 
-    Only `Unavailable` is raised, which is no fault of the record: try it again later.
+    Only `Unavailable` is raised, which is no fault of the record: try it again later. A caller
+    whose `patience` is limited may also get `TooSlow`.
     """
 
     def __init__(
@@ -87,28 +86,30 @@ class Handler:
         """Compiles or loads every kernel that the profiles can reach."""
         warm_up(self.profiles, self.settings.catalog)
 
-    def handle(self, value: bytes | None, headers: Sequence[Header] = ()) -> Outcome:
-        return self._finished(self.prepare(value, headers))
+    def handle(
+        self, value: bytes | None, headers: Sequence[Header] = (), patience: Patience = ALONE
+    ) -> Outcome:
+        return self._finished(self.prepare(value, headers, patience))
 
     def handle_event(self, event: Any) -> Outcome:
         """Serves JSON text or a document, as files have them, whatever `[input] format` is."""
-        return self._finished(self._prepare(event, (), self._json))
+        return self._finished(self._prepare(event, (), self._json, ALONE))
 
     def may_block(self, value: bytes | None, headers: Sequence[Header] = ()) -> bool:
-        """Whether an event loop had better call even `prepare` or `skip` on a thread."""
+        """Returns whether serving a record may have to wait for the registry."""
         if self.output.unregistered:
             return True
-        return value is not None and (
-            len(value) > _SLOW_BYTES or self.format.may_block(value, headers)
-        )
+        return value is not None and self.format.may_block(value, headers)
 
-    def prepare(self, value: bytes | None, headers: Sequence[Header] = ()) -> Prepared | Outcome:
-        """The first half of `handle`, whose time grows only with the size of the record."""
+    def prepare(
+        self, value: bytes | None, headers: Sequence[Header] = (), patience: Patience = ALONE
+    ) -> Prepared | Outcome:
+        """The first half of `handle`, which does all but rank."""
         if self.output.unregistered:
             self.output.register()
         if value is None:
             return _timed(skipped("tombstone", "the record has no value"), perf_counter_ns())
-        return self._prepare(value, headers, self.format)
+        return self._prepare(value, headers, self.format, patience)
 
     def finish(self, prepared: Prepared) -> Outcome:
         """The second half of `handle`."""
@@ -121,7 +122,7 @@ class Handler:
                 cut = self.mapping.cut(sent.document, rows, total)
                 result = sent.format.rewrite(sent.value, sent.headers, sent.document, cut)
             else:
-                listed = results.diversified_list(request, ranking, warnings, self._explain)
+                listed = results.diversified_list(request, ranking, warnings)
                 result = json.encode(listed)
             outcome = Outcome(result, results.metric_event(request, ranking, warnings))
         except Exception as error:
@@ -131,38 +132,54 @@ class Handler:
             _add_shadow(outcome, prepared.shadow, ranking.selection.rows)
         return outcome
 
-    def skip(self, value: bytes | None, headers: Sequence[Header], message: str) -> Outcome:
+    def skip(
+        self,
+        value: bytes | None,
+        headers: Sequence[Header],
+        message: str,
+        patience: Patience = ALONE,
+    ) -> Outcome:
         """The outcome of a record that is too old to serve. It fetches no schema for it."""
         self.output.register()
         request_id = None
         if value is not None and not self.format.may_block(value, headers):
             with suppress(InputError):
-                request_id = self.mapping.request_id(self.decode(value, headers))
+                budget = Budget(self.settings.limits, patience)
+                request_id = self.mapping.request_id(self.decode(value, headers, budget))
         return skipped("stale", message, request_id)
 
     def decode(
-        self, value: bytes | bytearray | memoryview | str, headers: Sequence[Header] = ()
+        self,
+        value: bytes | bytearray | memoryview | str,
+        headers: Sequence[Header] = (),
+        budget: Budget | None = None,
     ) -> Any:
         """A record's value as a document. A string is always JSON. Raises `InputError`."""
         if isinstance(value, str):
-            return self.document(value.encode(errors="surrogatepass"))
-        return self._decode(bytes(value), headers, self.format)
+            return self._decode(value.encode(errors="surrogatepass"), (), self._json, budget)
+        return self._decode(bytes(value), headers, self.format, budget)
 
     def document(self, event: Any) -> Any:
         """Decodes a `RecordValue`, and parses other bytes as JSON, whatever `[input] format` is."""
         if isinstance(event, RecordValue):
             return self.decode(event, event.headers)
-        return self._decode(event, (), self._json)
+        return self._decode(event, (), self._json, None)
 
-    def request(self, document: Any, profile: CompiledProfile | None = None) -> Request:
+    def request(
+        self, document: Any, profile: CompiledProfile | None = None, budget: Budget | None = None
+    ) -> Request:
         """Checks a document, or takes a `CandidateList`. Raises `InputError`.
 
         `profile` is used in place of the one that the event names.
         """
-        return self._request(document, None, profile)
+        return self._request(document, None, profile, budget)
 
     def _request(
-        self, document: Any, event: CandidateList | None, profile: CompiledProfile | None
+        self,
+        document: Any,
+        event: CandidateList | None,
+        profile: CompiledProfile | None,
+        budget: Budget | None,
     ) -> Request:
         """`event` is the document, if that has been checked already."""
         try:
@@ -172,24 +189,31 @@ class Handler:
             if isinstance(document, Binary):
                 _refuse_unmasked_infinity(event.candidates.get("score") or [], profile)
             sent = self.mapping.as_sent(document)
-            return Request(event, sent, profile, self.catalog, self.settings, experiment)
+            return Request(
+                event, sent, profile, self.catalog, self.settings, experiment, budget, self._explain
+            )
         except FieldError as error:
             raise self.mapping.located(error, document) from None
 
-    def _decode(self, value: Any, headers: Sequence[Header], wire: WireFormat) -> Any:
+    def _decode(
+        self, value: Any, headers: Sequence[Header], wire: WireFormat, budget: Budget | None
+    ) -> Any:
         if not isinstance(value, bytes):
+            if budget and isinstance(value, Binary):
+                budget.pay_for_record(value.size)
             return value
         self.settings.limits.check("max_event_bytes", len(value), "bytes")
-        return wire.decode(value, headers)
+        return wire.decode(value, headers, budget)
 
     def _prepare(
-        self, value: Any, headers: Sequence[Header], wire: WireFormat
+        self, value: Any, headers: Sequence[Header], wire: WireFormat, patience: Patience
     ) -> Prepared | Outcome:
         began, document, sent = perf_counter_ns(), None, None
+        budget = Budget(self.settings.limits, patience)
         try:
-            document = self._decode(value, headers, wire)
-            request = self.request(document)
-        except Unavailable:
+            document = self._decode(value, headers, wire, budget)
+            request = self.request(document, budget=budget)
+        except Unavailable, TooSlow:
             raise
         except Exception as error:
             return _timed(_rejection(error, self.mapping.request_id(document)), began)
@@ -204,7 +228,11 @@ class Handler:
             return None
         began = perf_counter_ns()
         try:
-            made: Request | Exception = self._request(document, request.event, profile)
+            made: Request | Exception = self._request(
+                document, request.event, profile, request.budget
+            )
+        except TooSlow:
+            raise
         except Exception as error:
             made = error
         return Shadow(profile, made, perf_counter_ns() - began)
@@ -240,4 +268,4 @@ def _rejection(error: Exception, request_id: str | int | None) -> Outcome:
         return rejected(error.code, str(error), request_id)
     # Only the type: an exception's own message could quote the event.
     message = f"{type(error).__name__} in the worker; its log has the traceback"
-    return replace(rejected("internal_error", message, request_id), cause=error)
+    return replace(rejected("internal_error", message, request_id), cause=Bug.of(error))

@@ -1,14 +1,26 @@
 """What becomes of one input record."""
 
+import traceback
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
+
+
+class Bug(NamedTuple):
+    """An exception's type and traceback. Its message is left out, as it may quote the event."""
+
+    error: str
+    frames: str
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        return cls(type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
 
 
 @dataclass(slots=True)
 class Outcome:
     result: bytes | None  # the diversified list
     metric: dict[str, Any]  # the metric event, less what only Kafka knows
-    cause: Exception | None = None  # the bug behind an internal_error
+    cause: Bug | None = None  # the bug behind an internal_error
 
 
 def _unserved(outcome: str, code: str, message: str, request_id: str | int | None) -> Outcome:

@@ -132,7 +132,7 @@ class GridSearch:
         can_be_slow = strategy is not None and (strategy.all_pairs or strategy.picks_a_set)
         try:
             request_for = self._replay.request_maker(self._space.setting(Sweep(name), 0.5))
-            work = request_for(largest).work
+            work = request_for(largest).budget.work
             if can_be_slow and work > _SLOW_WORK and name not in self._requested:
                 return "it is slow on lists this long; name it in --strategies to try it"
             if all(request_for(query).run().selection.no_features for query in queries):

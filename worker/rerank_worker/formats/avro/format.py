@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from rerank_worker.config.budget import Budget
 from rerank_worker.config.formats import Encoding
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import ConfigError, InputError
@@ -48,10 +49,12 @@ class Avro:
         self._latest: dict[str, tuple[bytes, Schema]] = {}
         walkers.warm_up_avro()
 
-    def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
+    def decode(
+        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+    ) -> Any:
         schema, start = self._schema_of(value, headers)
         try:
-            document, end = schema.read(value, start)
+            document, end = schema.read(value, start, budget)
             if end < len(value):
                 raise InputError("not Avro: it is longer than its schema allows", "invalid_record")
         except InputError as error:
@@ -61,14 +64,10 @@ class Avro:
         return document
 
     def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
-        if not isinstance(self._source, Schema):
-            schema_id, _ = unframe(value, headers, self._part)
-            if schema_id is None or schema_id not in self._schemas:
-                return schema_id is not None
-        if len(value) <= walkers.QUICK_BYTES:
+        if isinstance(self._source, Schema):
             return False
-        schema, start = self._schema_of(value, headers)
-        return schema.is_long(value, start)
+        schema_id, _ = unframe(value, headers, self._part)
+        return schema_id is not None and schema_id not in self._schemas
 
     def encode(self, document: Any, topic: str) -> bytes:
         if isinstance(self._source, Schema):

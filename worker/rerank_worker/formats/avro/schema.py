@@ -7,6 +7,7 @@ from typing import Any
 import fastavro
 import numpy as np
 
+from rerank_worker.config.budget import Budget, RecordSize
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats import walkers
@@ -55,15 +56,19 @@ class Schema:
         array = np.frombuffer(data, np.uint8)
         return list(walkers.avro_bounds(array, at, node, *self.types.tables, count).tolist())
 
-    def is_long(self, data: bytes, at: int) -> bool:
-        return self._walk(data, at, *walkers.QUICK_BOUNDS)[0] in walkers.TOO_MANY
-
-    def read(self, data: bytes, at: int) -> tuple[Any, int]:
+    def read(self, data: bytes, at: int, budget: Budget | None = None) -> tuple[Any, int]:
         """The document that begins at `at`, and where it ends. Raises `InputError`."""
         bounds = min(self._values, _FREE_VALUES + _VALUES_PER_BYTE * len(data)), self._containers
-        end, has_nan, counts = self._walk(data, at, *bounds)
+        array = np.frombuffer(data, np.uint8)
+        types = self.types
+        end, has_nan, counts, values, containers = walkers.count_avro(
+            array, at, types.root, *types.tables, *bounds
+        )
         if end < 0:
             raise walkers.refusal(end, "Avro", *bounds)
+        size = RecordSize(end - at, values, containers)
+        if budget:
+            budget.pay_for_record(size)
         try:
             if self._list is not None and counts[self.types.children[self._list][0]]:
                 document = self._with_columns(data, at, has_nan, counts, self._list)
@@ -71,7 +76,7 @@ class Schema:
                 document = self._document(data, at, has_nan)
         except UnicodeDecodeError:
             raise InputError("not Avro: a string is not UTF-8", "invalid_record") from None
-        return binary(document, self.types), end
+        return binary(document, types, size), end
 
     def write(self, document: Any) -> bytes:
         stream, holder = io.BytesIO(), {"value": document}
@@ -81,10 +86,6 @@ class Schema:
             problem = ascii(str(error)[:200])[1:-1]
             raise InputError(f"it does not fit the Avro schema: {problem}") from None
         return stream.getvalue()
-
-    def _walk(self, data: bytes, at: int, values: int, containers: int) -> tuple[int, bool, Array]:
-        array, types = np.frombuffer(data, np.uint8), self.types
-        return walkers.count_avro(array, at, types.root, *types.tables, values, containers)
 
     def _document(self, data: bytes, at: int, has_nan: bool) -> Any:
         stream = io.BytesIO(data)

@@ -8,6 +8,7 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError, Message
 
+from rerank_worker.config.budget import Budget, RecordSize
 from rerank_worker.config.formats import Encoding
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
@@ -40,21 +41,27 @@ class Protobuf:
         self._frames: dict[str, bytes] = {}
         walkers.warm_up_protobuf()
 
-    def decode(self, value: bytes, headers: Sequence[Header] = ()) -> Any:
+    def decode(
+        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+    ) -> Any:
         start = self._start(value, headers)
-        if (end := self._walk(value, start, self._bounds)) < 0:
+        values, containers = self._bounds
+        end, values_left, containers_left = walkers.walk_protobuf(
+            np.frombuffer(value, np.uint8), start, *self._tables, values, containers
+        )
+        if end < 0:
             refuse_glue_frame(value)
             if value.startswith(b'{"'):
                 raise InputError("not Protobuf: it is JSON", "invalid_record")
             raise walkers.refusal(end, "Protobuf", *self._bounds)
+        size = RecordSize(len(value), values - values_left, containers - containers_left)
+        if budget:
+            budget.pay_for_record(size)
         document = documents([self._parse(value[start:])], self._descriptor, self._columns_at)[0]
-        return binary(document, self._fields)
+        return binary(document, self._fields, size)
 
     def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
-        if len(value) <= walkers.QUICK_BYTES:
-            return False
-        start = self._start(value, headers)
-        return self._walk(value, start, walkers.QUICK_BOUNDS) in walkers.TOO_MANY
+        return False
 
     def encode(self, document: Any, topic: str) -> bytes:
         """Framed if the registry has a schema for the topic, and else bare."""
@@ -74,9 +81,6 @@ class Protobuf:
         message = self._parse(value[start:])
         _cut(message, cut.places, cut)
         return value[:start] + message.SerializePartialToString(deterministic=True)
-
-    def _walk(self, value: bytes, start: int, bounds: tuple[int, int]) -> int:
-        return walkers.walk_protobuf(np.frombuffer(value, np.uint8), start, *self._tables, *bounds)
 
     def _parse(self, data: bytes) -> Message:
         try:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from itertools import islice
 
+from rerank_worker.config.budget import ALONE, ON_THE_LOOP, Patience, TooSlow
 from rerank_worker.errors import Unavailable
 from rerank_worker.kafka.client.records import Record
 from rerank_worker.service.handler import Handler, Prepared
@@ -45,15 +46,17 @@ class TurnServer:
         now = time.time()
         for record in islice(records, TURN_RECORDS):
             age_ms = _age_ms(record, now)
-            if handler.may_block(record.value, record.headers):
+            try:
+                if handler.may_block(record.value, record.headers):
+                    raise TooSlow
+                prepared = self._screen_then(handler.prepare, handler, record, age_ms, ON_THE_LOOP)
+            except TooSlow:
                 if served:
                     break
                 outcome = await self._on_thread(
-                    self._screen_then, handler.handle, handler, record, age_ms
+                    self._screen_then, handler.handle, handler, record, age_ms, ALONE
                 )
                 return [(record, outcome, age_ms)]
-            try:
-                prepared = self._screen_then(handler.prepare, handler, record, age_ms)
             except Unavailable:
                 if served:
                     break
@@ -74,7 +77,12 @@ class TurnServer:
         return served
 
     def _screen_then[T](
-        self, step: Callable[..., T], handler: Handler, record: Record, age_ms: int | None
+        self,
+        step: Callable[..., T],
+        handler: Handler,
+        record: Record,
+        age_ms: int | None,
+        patience: Patience,
     ) -> T | Outcome:
         """Turns away a record that is too large or too old, and passes any other to `step`."""
         if record.excess:
@@ -82,8 +90,10 @@ class TurnServer:
             handler.output.register()
             return rejected("too_large", record.excess)
         if age_ms is not None and age_ms > self._max_age_ms:
-            return handler.skip(record.value, record.headers, "older than input.max_age_ms")
-        return step(record.value, record.headers)
+            return handler.skip(
+                record.value, record.headers, "older than input.max_age_ms", patience
+            )
+        return step(record.value, record.headers, patience)
 
     async def _on_thread(self, function: Callable[..., Outcome], *arguments: object) -> Outcome:
         loop = asyncio.get_running_loop()

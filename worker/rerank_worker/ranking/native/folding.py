@@ -4,7 +4,7 @@ Values first get codes as they were written. Only the distinct ones are then fol
 `meaning.folded`, and not even those if a glance at their bytes shows that none could change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,16 +37,24 @@ class CodedCells(NamedTuple):
     table: tuple[Array, ...]
 
 
-def code_cells(columns: Sequence[Any], is_exact: Array = NO_EXACT_CELLS) -> CodedCells:
-    """Returns the cells of these columns, in which values that fold alike have one code.
+def code_cells(
+    text: Array,
+    is_exact: Array = NO_EXACT_CELLS,
+    before_folding: Callable[[int, int], None] = lambda values, size: None,
+) -> CodedCells:
+    """Returns the cells in a text from `scanner.write`. Values that fold alike have one code.
 
-    `is_exact` marks the cells whose values are not folded, if there are any.
+    `is_exact` marks the cells whose values are not folded, if there are any. Folding is slow, so
+    `before_folding` is first told how many distinct values there are, and how many bytes.
     """
-    fields, may_change = _code_as_written(scanner.write(columns))
+    fields, may_change = _code_as_written(text)
     cells = CodedCells._make(fields)
     if not may_change:
         return cells
-    written = values_of(cells.table, np.arange(InternTable(*cells.table).size[0]))
+    table = InternTable(*cells.table)
+    distinct = int(table.size[0])
+    before_folding(distinct, int(table.bounds[distinct]))
+    written = values_of(table, np.arange(distinct))
     spellings = list(map(folded, written))
     if spellings == written:
         return cells

@@ -215,6 +215,7 @@ STRATEGY = Strategy(
     reads="similarity",
     select=select,
     work_ns=work_ns,
+    keeps_pairs=True,
     picks_a_set=True,
     greedy_runs=len(_STARTS),
     swept_option="budget",

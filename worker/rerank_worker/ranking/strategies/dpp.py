@@ -72,4 +72,6 @@ def select(inputs: RankingInput, options: DppOptions) -> Selection:
     return greedy.select(inputs, tradeoff, Dpp(cholesky, additive))
 
 
-STRATEGY = Strategy(options=DppOptions, reads="similarity", select=select, work_ns=work_ns)
+STRATEGY = Strategy(
+    options=DppOptions, reads="similarity", select=select, work_ns=work_ns, keeps_pairs=True
+)

@@ -51,4 +51,6 @@ def select(inputs: RankingInput, options: SsdOptions) -> Selection:
     return greedy.select(inputs, tradeoff, Ssd(new_cholesky(inputs, options.ridge, window)))
 
 
-STRATEGY = Strategy(options=SsdOptions, reads="similarity", select=select, work_ns=work_ns)
+STRATEGY = Strategy(
+    options=SsdOptions, reads="similarity", select=select, work_ns=work_ns, keeps_pairs=True
+)

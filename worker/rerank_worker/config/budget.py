@@ -1,0 +1,96 @@
+"""One budget of time and memory for an event. Each step pays before it does its work.
+
+The `prices` are fixed estimates, so an event gets the same answer on every machine.
+"""
+
+import math
+from typing import NamedTuple
+
+from rerank_worker.config import prices
+from rerank_worker.config.limits import Limits
+from rerank_worker.config.prices import Price
+from rerank_worker.errors import InputError, Location
+
+_FLOAT32_BYTES = 4
+
+
+class TooSlow(Exception):
+    """The event would keep others waiting. Nothing is wrong with it: start again elsewhere."""
+
+
+class RecordSize(NamedTuple):
+    """How much there is in a record. Containers are its arrays and objects."""
+
+    bytes: int
+    values: int = 0
+    containers: int = 0
+
+
+class Patience(NamedTuple):
+    """The most that an event may ask for in a place where others wait for it."""
+
+    bytes: float
+    values: float
+    work: float
+    memory: float
+
+
+# These come to about 50 ms.
+ON_THE_LOOP = Patience(bytes=2**20, values=2**16, work=50e6, memory=40e6)
+# A thread holds the GIL throughout each call into orjson or pydantic, and the catalog's lock
+# throughout a look-up. Ranking holds neither, and is only reserved.
+ON_A_THREAD = Patience(bytes=2**22, values=2**18, work=150e6, memory=80e6)
+ALONE = Patience(math.inf, math.inf, math.inf, math.inf)
+
+
+class Budget:
+    """What one event has cost so far. Past a limit, paying raises a `too_large` error.
+
+    Attributes:
+        work: Its time, in about nanoseconds, apart from the decoding of its record.
+        memory: The bytes that it holds.
+        record: The size of its record, if it came as one.
+    """
+
+    __slots__ = ("_patience", "limits", "memory", "record", "work")
+
+    def __init__(self, limits: Limits, patience: Patience = ALONE) -> None:
+        self.limits = limits
+        self.work = 0.0
+        self.memory = 0.0
+        self.record = RecordSize(0)
+        self._patience = patience
+
+    def pay_for_record(self, size: RecordSize) -> None:
+        """Pays for decoding a record. Raises `TooSlow` if it should be decoded elsewhere."""
+        if size.bytes > self._patience.bytes or size.values > self._patience.values:
+            raise TooSlow
+        self.record = size
+        self.memory += (
+            size.bytes * prices.RECORD_BYTE.memory
+            + size.values * prices.RECORD_VALUE.memory
+            + size.containers * prices.RECORD_CONTAINER.memory
+        )
+
+    def pay(self, price: Price, count: float) -> None:
+        """Pays for a step that is about to run. Raises `TooSlow` if it should run elsewhere."""
+        self.reserve(price.work * count, price.memory * count)
+        if self.work > self._patience.work or self.memory > self._patience.memory:
+            raise TooSlow
+
+    def reserve(self, work: float, memory: float = 0) -> None:
+        """Pays for a step that will run later, perhaps in another place."""
+        self.work += work
+        self.memory += memory
+        if self.work > self.limits.max_work:
+            problem = f"{self.work:,.0f} units of work, and limits.max_work is "
+            raise InputError(f"the event could take {problem}{self.limits.max_work:,}", "too_large")
+        if self.memory > self.limits.max_memory:
+            problem = f"{self.memory / 1e6:,.0f} MB, and limits.max_work allows "
+            allowed = f"{self.limits.max_memory / 1e6:,.0f} MB"
+            raise InputError(f"the event could take {problem}{allowed}", "too_large")
+
+    def pay_for_vectors(self, count: int, dimensions: int, location: Location = ()) -> None:
+        """Pays for one matrix of embeddings, unless they are too long."""
+        self.limits.check("max_dimensions", dimensions, "dimensions", location)
+        self.pay(prices.VECTOR_BYTE, count * dimensions * _FLOAT32_BYTES)
