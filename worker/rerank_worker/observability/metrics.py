@@ -76,6 +76,9 @@ class Metrics:
         self.restarts = Counter(
             "rerank_restarts", "Reconnections after a fault.", registry=registry
         )
+        self.truncations = Counter(
+            "rerank_truncations", "Times that an input lost records.", registry=registry
+        )
         self._ready = Gauge("rerank_ready", "1 while /readyz passes.", registry=registry)
         self._age = self._histogram("rerank_record_age_seconds", "A record's age when served.")
         self._delivery = self._histogram("rerank_delivery_seconds", "Time to deliver outputs.")

@@ -17,7 +17,9 @@ from aiokafka.record.memory_records import MemoryRecords
 from fastcrc import crc32
 
 from rerank_worker.kafka.client.budget import Budget
+from rerank_worker.kafka.client.epochs import EpochStart
 from rerank_worker.kafka.client.errors import StreamError
+from rerank_worker.kafka.client.protocol import NOT_GIVEN
 from rerank_worker.kafka.client.records import RECORD_OVERHEAD, Pause, Record, RecordReader
 
 # How long one partition's decoding may hold up the event loop.
@@ -28,7 +30,7 @@ _LENGTH_START = 8
 _LENGTH_END = 12
 _MAGIC_POSITION = 16
 _CHECKSUM_END = 21
-_HEADER = struct.Struct(">qi4xbIhiqqq6xi")
+_HEADER = struct.Struct(">qiibIhiqqq6xi")
 _CURRENT_MAGIC = 2
 
 # Bits of a batch's attributes.
@@ -41,6 +43,7 @@ _CONTROL = 0x20
 class _Header(NamedTuple):
     base_offset: int
     length: int
+    leader_epoch: int
     magic: int
     crc: int
     attributes: int
@@ -55,6 +58,7 @@ class _BatchStart(NamedTuple):
     """The start of a batch, with the offset at which to go on if it proves to be unreadable."""
 
     next_offset: int
+    leader_epoch: int = NOT_GIVEN
 
 
 class _BatchEnd(NamedTuple):
@@ -91,6 +95,7 @@ class FetchedBatches:
     Attributes:
         failure: Why no more can be read, if that is so. The caller should raise it once it has
             handed on the records that came before.
+        epoch_starts: Where each leader epoch begins, in the batches that have been reached.
     """
 
     def __init__(
@@ -108,8 +113,10 @@ class FetchedBatches:
         self.next_fetch_offset = offset
         self.is_finished = False
         self.failure: UnreadableBatch | None = None
+        self.epoch_starts: list[EpochStart] = []
         self._budget = budget
         self._batch_end = offset
+        self._leader_epoch: int | None = None
         self._steps = _read_batches(source, data, aborted, budget)
 
     def take(self, max_records: int | None) -> list[Record]:
@@ -136,8 +143,11 @@ class FetchedBatches:
                     budget.bytes_left_in_poll -= record.memory
                     self.next_fetch_offset = record.offset + 1
                     continue
-                case _BatchStart(next_offset):
+                case _BatchStart(next_offset, epoch):
                     self._batch_end = next_offset
+                    if epoch != self._leader_epoch:
+                        self._leader_epoch = epoch
+                        self.epoch_starts.append(EpochStart(epoch, self.next_fetch_offset))
                 case _BatchEnd(next_offset):
                     self.next_fetch_offset = max(self.next_fetch_offset, next_offset)
                 case Pause.NO_ROOM:
@@ -180,7 +190,7 @@ def _read_batches(
             following = int.from_bytes(data[end : end + _LENGTH_START])
             yield _BatchStart(following if has_next else next_offset)
             raise CorruptRecordException
-        yield _BatchStart(next_offset)
+        yield _BatchStart(next_offset, header.leader_epoch)
         while upcoming and upcoming[-1].first_offset <= header.base_offset:
             aborted_producers.add(upcoming.pop().producer_id)
         is_aborted = header.attributes & _TRANSACTIONAL and header.producer_id in aborted_producers

@@ -32,9 +32,10 @@ def new_consumer(
 ) -> Consumer:
     """Returns a consumer that starts at the beginning, and commits only when it is told to.
 
-    Given `pinned` topics, it reads no later topic of the same name. Values are read whole up to
-    `max_event_bytes`, or up to that limit's default if that is more. `in_group` is for the one
-    consumer that joins the worker's group. Other `options` go to aiokafka.
+    Given `pinned` topics, it reads no later topic of the same name, and it notices if their logs
+    lose records. Values are read whole up to `max_event_bytes`, or up to that limit's default if
+    that is more. `in_group` is for the one consumer that joins the worker's group. Other `options`
+    go to `Consumer`.
     """
     topic_ids = TopicIds(
         cluster_id=next((topic.cluster_id for topic in pinned), ""),
@@ -69,7 +70,9 @@ async def standalone_consumer(
         for topic in found.values()
         for number in range(topic.partitions)
     ]
-    async with new_consumer(kafka, **options) as consumer:
+    # A group's offsets outlast the consumer, so they must say which log they belong to.
+    pinned = list(found.values()) if "group_id" in options else []
+    async with new_consumer(kafka, pinned, **options) as consumer:
         consumer.assign(partitions)
         yield consumer
 
@@ -82,7 +85,7 @@ async def read_before(consumer: Consumer, partition: TopicPartition, end: int) -
     consumer.pause(*consumer.assignment() - {partition})
     consumer.resume(partition)
     async with StallTimeout(DELIVERY_TIMEOUT_S, lambda: consumer.progressed_at):
-        while await consumer.position(partition) < end:
+        while await consumer.position(partition) < end or not consumer.is_checked(partition):
             taken = await consumer.getmany(
                 partition, timeout_ms=100, max_records=_RECORDS_AT_A_TIME
             )

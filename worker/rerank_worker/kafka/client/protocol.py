@@ -198,6 +198,55 @@ OFFSET_COMMIT_V8 = _define(
     ),
 )
 
+TXN_OFFSET_COMMIT_V3 = _define(
+    api_key=28,
+    version=3,
+    request=_fields(
+        transactional_id=_String,
+        group=_String,
+        producer_id=Int64,
+        producer_epoch=Int16,
+        generation_id=Int32,
+        member_id=_String,
+        instance_id=_String,
+        topics=_array(
+            name=_String,
+            partitions=_array(partition=Int32, offset=Int64, leader_epoch=Int32, metadata=_String),
+        ),
+    ),
+    response=_fields(
+        throttle_time_ms=Int32,
+        # This is aiokafka's name for the topics.
+        errors=_array(name=_String, partitions=_array(partition=Int32, error_code=Int16)),
+    ),
+)
+OFFSET_FOR_LEADER_EPOCH_V4 = _define(
+    api_key=23,
+    version=4,
+    request=_fields(
+        replica_id=Int32,
+        topics=_array(
+            name=_String,
+            partitions=_array(partition=Int32, current_leader_epoch=Int32, leader_epoch=Int32),
+        ),
+    ),
+    response=_fields(
+        throttle_time_ms=Int32,
+        topics=_array(
+            name=_String,
+            partitions=_array(
+                error_code=Int16, partition=Int32, leader_epoch=Int32, end_offset=Int64
+            ),
+        ),
+    ),
+)
+
+
+def is_offered(request: Any, versions: Versions) -> bool:
+    """Returns whether a broker that offers `versions` takes one of the requests above."""
+    oldest, newest = versions.get(request.API_KEY, (0, 0))
+    return bool(oldest <= request.API_VERSION <= newest)
+
 
 class UpgradedRequest(ABC):
     """One of aiokafka's requests, sent in a newer version if the broker offers that."""
@@ -210,8 +259,7 @@ class UpgradedRequest(ABC):
     def prepare(self, versions: Versions) -> Any:
         """Returns what to send to a broker that offers `versions`. aiokafka calls this."""
         self.older = self._request.prepare(versions)
-        oldest, newest = versions.get(self.newer_version.API_KEY, (0, 0))
-        if oldest <= self.newer_version.API_VERSION <= newest:
+        if is_offered(self.newer_version, versions):
             return self.upgrade(self.older)
         return self.older
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.codec import gzip_encode
@@ -88,13 +89,14 @@ class Redrive:
                 self.report(f"partition {letter.partition} offset {letter.offset}: {problem}")
             if letter is letters[-1] or outbox.size > _COMMIT_BYTES:
                 if not self.dry_run:
-                    await self._commit(outbox, {partition: letter.offset + 1}, producer, consumer)
+                    offsets = consumer.to_commit({partition: letter.offset + 1})
+                    await self._commit(outbox, offsets, producer, consumer)
                 outbox = Outbox()
 
     async def _commit(
         self,
         outbox: Outbox,
-        offsets: dict[TopicPartition, int],
+        offsets: dict[TopicPartition, Any],
         producer: Producer,
         consumer: Consumer,
     ) -> None:

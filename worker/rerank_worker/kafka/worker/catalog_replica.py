@@ -16,8 +16,9 @@ from rerank_worker.formats.changes import Operation
 from rerank_worker.formats.tables.layout import Layout
 from rerank_worker.kafka.client.cluster import Cluster, Topic, connect
 from rerank_worker.kafka.client.consumer import new_consumer
+from rerank_worker.kafka.client.epochs import Truncation
 from rerank_worker.kafka.client.errors import Interruption, StreamError
-from rerank_worker.kafka.client.patches import Consumer
+from rerank_worker.kafka.client.patches import Bookmark, Consumer
 from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.client.timeouts import StallTimeout
 from rerank_worker.kafka.client.topics import require_topics
@@ -35,6 +36,7 @@ _RECORDS_PER_POLL = 1000
 _FAULTS_LOGGED_PER_POLL = 10
 
 type _Offsets = dict[TopicPartition, int]
+type _Positions = dict[TopicPartition, Bookmark]
 
 
 class Diverged(StreamError):
@@ -43,6 +45,13 @@ class Diverged(StreamError):
 
 class Truncated(Diverged):
     """A truncate came on one of several partitions, so the others must be sorted out afresh."""
+
+
+def _diverge(truncation: Truncation) -> None:
+    """Raises `Diverged`, as the changes that the topic has lost cannot be taken back one by one."""
+    topic, partition = truncation.source
+    offset = truncation.resumes_at
+    raise Diverged(f"{topic} partition {partition} has lost its records from offset {offset} on")
 
 
 class Replica:
@@ -68,7 +77,7 @@ class Replica:
         self._log = log
         self._topic_name = settings.catalog.topic or ""
         self._topic_as_first_seen: Topic | None = None
-        self._positions: _Offsets = {}
+        self._positions: _Positions = {}
         # The end offsets to read up to. They are kept until they are reached.
         self._ends: _Offsets = {}
         self._ends_asked_at = self.current_at
@@ -82,9 +91,8 @@ class Replica:
     @property
     def lag(self) -> int:
         """Returns how many offsets are left before the end offsets that it is reading up to."""
-        return sum(
-            max(end - self._positions.get(partition, 0), 0) for partition, end in self._ends.items()
-        )
+        reached = {partition: position.offset for partition, position in self._positions.items()}
+        return sum(max(end - reached.get(partition, 0), 0) for partition, end in self._ends.items())
 
     async def follow(
         self, is_stopping: Callable[[], bool], on_caught_up: Callable[[], None]
@@ -97,7 +105,8 @@ class Replica:
         max_event_bytes = self._settings.limits.max_event_bytes
         async with connect(kafka) as cluster:
             topic = await self._describe(cluster)
-            async with new_consumer(kafka, [topic], max_event_bytes) as consumer:
+            consumer = new_consumer(kafka, [topic], max_event_bytes, on_truncation=_diverge)
+            async with consumer:
                 self._assign(consumer, topic)
                 review_at = 0.0
                 while not is_stopping():
@@ -128,7 +137,7 @@ class Replica:
         """Gives the consumer every partition, each from where this replica left off."""
         consumer.assign([TopicPartition(topic.name, number) for number in range(topic.partitions)])
         for partition, position in self._positions.items():
-            consumer.seek(partition, position)
+            consumer.seek_bookmark(partition, position)
 
     async def _describe(self, cluster: Cluster) -> Topic:
         """Returns the topic. Raises `Diverged` if it was replaced, or tombstones may be gone."""
@@ -159,25 +168,28 @@ class Replica:
         async with StallTimeout(STALL_TIMEOUT_S, lambda: consumer.progressed_at):
             ends = await consumer.end_offsets(list(consumer.assignment()))
         self._reviewed_at = time.monotonic()
+        # A log that has lost unread records may never reach its earlier end again.
+        self._ends = {partition: min(end, ends[partition]) for partition, end in self._ends.items()}
         if not self.lag:
             self._ends = ends
             self._ends_asked_at = asked_at
 
-    async def _poll(self, consumer: Consumer) -> tuple[list[Record], _Offsets]:
+    async def _poll(self, consumer: Consumer) -> tuple[list[Record], _Positions]:
         """Returns the records that have come, and each partition's position after them."""
         async with StallTimeout(STALL_TIMEOUT_S, lambda: consumer.progressed_at):
             polled = await consumer.getmany(timeout_ms=_POLL_MS, max_records=_RECORDS_PER_POLL)
             # A position, unlike a record's offset, also passes markers, aborted records and gaps.
             positions = {
-                partition: await consumer.position(partition) for partition in consumer.assignment()
+                partition: await consumer.bookmark(partition) for partition in consumer.assignment()
             }
         idle_s = time.monotonic() - max(consumer.progressed_at, self._ends_asked_at)
         if self.lag and idle_s > STALL_TIMEOUT_S:
             raise Interruption("the consumer has stalled")
+        # Brokers that give no epochs show a loss only by sending the consumer back to the start.
         for partition, previous_position in self._positions.items():
             records = polled.get(partition)
-            resumed_from = records[0].offset if records else positions[partition]
-            if resumed_from < previous_position:
+            resumed_from = records[0].offset if records else positions[partition].offset
+            if resumed_from < previous_position.offset:
                 raise Diverged(f"{self._topic_name} has lost records")
         return [record for records in polled.values() for record in records], positions
 

@@ -73,6 +73,11 @@ class Delivery(ABC):
         if self.pending.offsets:
             self._flush_requested.set()
 
+    def rewind(self, source: TopicPartition, offset: int) -> None:
+        """Holds a partition's uncommitted offsets at `offset`, from where it is read again."""
+        _lower(self.pending.offsets, source, offset)
+        _lower(self.in_flight.offsets, source, offset)
+
     def close(self) -> None:
         """Makes `run` return, once all that is pending is sent and committed."""
         self._closing = True
@@ -119,6 +124,12 @@ class AtLeastOnce(Delivery):
         super().__init__(new_producer(kafka), consumer, on_sent)
         self._acknowledged: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
+
+    def rewind(self, source: TopicPartition, offset: int) -> None:
+        super().rewind(source, offset)
+        _lower(self._acknowledged, source, offset)
+        # If the same offset is reached again, it has another epoch and needs a commit of its own.
+        self._committed.pop(source, None)
 
     async def run(self) -> None:
         try:
@@ -198,6 +209,11 @@ class ExactlyOnce(Delivery):
     async def _publish(self, outputs: Outputs) -> None:
         offsets = self._consumer.to_commit(outputs.offsets)
         await outputs.outbox.commit(self._producer, offsets, self._group_id)
+
+
+def _lower(offsets: dict[TopicPartition, int], source: TopicPartition, limit: int) -> None:
+    if source in offsets:
+        offsets[source] = min(offsets[source], limit)
 
 
 def deliveries_for(

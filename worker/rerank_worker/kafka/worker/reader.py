@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from rerank_worker.config.kafka import Kafka
 from rerank_worker.kafka.client.batches import UnreadableBatch
 from rerank_worker.kafka.client.cluster import Topic
 from rerank_worker.kafka.client.consumer import FETCH_WAIT_MS, new_consumer
+from rerank_worker.kafka.client.epochs import Truncation
 from rerank_worker.kafka.client.records import Record
 from rerank_worker.kafka.worker.assignor import Assignor
 
@@ -81,11 +82,18 @@ class PartitionQueue:
 class Reader:
     """Fetches records into bounded queues, and chooses which partition is served next.
 
+    `fill` calls `on_truncation` if a partition's log has lost records that were read.
+
     Attributes:
         unreadable: A batch that cannot be read, if one was met. Nothing more is fetched then.
     """
 
-    def __init__(self, settings: Settings, inputs: Collection[Topic]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        inputs: Collection[Topic],
+        on_truncation: Callable[[Truncation], None],
+    ) -> None:
         kafka = settings.kafka
         self.assignor = Assignor()
         self.consumer = new_consumer(
@@ -93,6 +101,7 @@ class Reader:
             inputs,
             settings.limits.max_event_bytes,
             in_group=True,
+            on_truncation=on_truncation,
             group_id=kafka.group_id,
             partition_assignment_strategy=[self.assignor],
             session_timeout_ms=kafka.session_timeout_ms,
@@ -179,6 +188,16 @@ class Reader:
         """Drops the queue's first record."""
         self._queued_bytes -= queue.records.popleft().memory
         queue.blocked_by = None
+
+    def drop_from(self, source: TopicPartition, offset: int) -> None:
+        """Drops a partition's queued records from `offset` on."""
+        queue = self._queues.get(source)
+        if queue is None:
+            return
+        while queue.records and queue.records[-1].offset >= offset:
+            self._queued_bytes -= queue.records.pop().memory
+        if not queue.records:
+            queue.blocked_by = None
 
     def clear(self) -> None:
         """Drops every queued record."""

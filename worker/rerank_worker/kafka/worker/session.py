@@ -13,6 +13,7 @@ from rerank_worker.config import Settings
 from rerank_worker.errors import Unavailable
 from rerank_worker.kafka.client.batches import UnreadableBatch
 from rerank_worker.kafka.client.cluster import Cluster
+from rerank_worker.kafka.client.epochs import Truncation
 from rerank_worker.kafka.client.errors import StreamError
 from rerank_worker.kafka.worker.backpressure import SendWindow
 from rerank_worker.kafka.worker.delivery import Delivery, deliveries_for
@@ -70,7 +71,7 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         topics = worker.settings.topics
         destinations = worker.destinations
         inputs = [destinations.known[name].topic for name in topics.inputs]
-        self._reader = Reader(worker.settings, inputs)
+        self._reader = Reader(worker.settings, inputs, self._on_truncation)
         self._server = TurnServer(worker.reloader, worker.thread, on_delay=self._flush_all)
         self._router = Router(topics, destinations, worker.reloader.handler.output, worker.tracer)
         self._watchdog = Watchdog(cluster, topics, destinations, self._reader, worker.health)
@@ -188,6 +189,23 @@ class Session(ConsumerRebalanceListener):  # type: ignore[misc]
         queue.busy_s += time.monotonic() - began
         if was_blocked or queue.blocked_by:
             worker.health.record_problem = self._reader.blocked_by
+
+    def _on_truncation(self, truncation: Truncation) -> None:
+        """Forgets the offsets that an input has lost, as they now belong to other records."""
+        source, was_at, resumes_at = truncation
+        self._reader.drop_from(source, resumes_at)
+        for delivery in self._delivery_tasks:
+            delivery.rewind(source, resumes_at)
+        self._reviewed_positions.pop(source, None)
+        self._worker.health.record_problem = self._reader.blocked_by
+        self._worker.metrics.truncations.inc()
+        log.warning(
+            "the input has lost records",
+            topic=source.topic,
+            partition=source.partition,
+            was_at=was_at,
+            resumes_at=resumes_at,
+        )
 
     def _on_sent(self, metric_events: list[dict[str, Any]], seconds: float) -> None:
         self._worker.window.delivery_took(seconds)

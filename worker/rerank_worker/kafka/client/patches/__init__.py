@@ -1,7 +1,7 @@
 """Subclasses of aiokafka's clients, each of which works around faults in aiokafka.
 
-Start with `client` and `consumer`. `connection` and `sockets` lie under the first, and `fetcher`
-and `group` under the second.
+Start with `client` and `consumer`. `connection` and `sockets` lie under the first, and `fetcher`,
+`positions` and `group` under the second.
 
 No other package may use a private name of aiokafka. Its modules are never changed, so a program
 that embeds the reranker keeps its own clients as they were. Each workaround names its fault, and
@@ -12,5 +12,6 @@ and so fails once the workaround can be deleted.
 from rerank_worker.kafka.client.patches.client import Client, Producer
 from rerank_worker.kafka.client.patches.consumer import Consumer
 from rerank_worker.kafka.client.patches.group import TopicIds
+from rerank_worker.kafka.client.patches.positions import Bookmark
 
-__all__ = ["Client", "Consumer", "Producer", "TopicIds"]
+__all__ = ["Bookmark", "Client", "Consumer", "Producer", "TopicIds"]

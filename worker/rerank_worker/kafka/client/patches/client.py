@@ -16,10 +16,12 @@ from aiokafka import AIOKafkaClient, AIOKafkaProducer, errors
 from aiokafka.client import ConnectionGroup
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.transaction import TxnOffsetCommitRequest
 
 from rerank_worker.kafka.client.compression import GZIP
 from rerank_worker.kafka.client.errors import StreamError
 from rerank_worker.kafka.client.patches.connection import Connection, Traffic
+from rerank_worker.kafka.client.patches.group import TransactionalCommit
 
 # Failed connections are logged where aiokafka logs them, so that one setting shows them all.
 log = logging.getLogger("aiokafka")
@@ -114,12 +116,21 @@ def _raise_if_out_of_files() -> None:
             raise StreamError("too many open files: raise the hard limit (ulimit -n)") from None
 
 
+class _ProducerClient(Client):
+    """A client that upgrades a transaction's offsets on their way out."""
+
+    async def send(self, node_id: int, request: Any, **options: Any) -> Any:
+        if isinstance(request, TxnOffsetCommitRequest):
+            request = TransactionalCommit(request)
+        return await super().send(node_id, request, **options)
+
+
 class Producer(AIOKafkaProducer):  # type: ignore[misc]
     """aiokafka's producer, with a `Client` in place of the plain one that it makes."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        client = Client(**options_for(AIOKafkaClient, options))
+        client = _ProducerClient(**options_for(AIOKafkaClient, options))
         # The producer's other parts already hold the plain client's metadata object.
         client.cluster = self.client.cluster
         self.client: Client = client

@@ -1,40 +1,65 @@
 """The part of a consumer that fetches in the background, and holds the results until a poll."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 from uuid import UUID
 
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, errors
 from aiokafka.consumer import fetcher as plain
 
 from rerank_worker.kafka.client.batches import FetchedBatches
 from rerank_worker.kafka.client.budget import Budget
+from rerank_worker.kafka.client.epochs import EpochHistory, Truncation
 from rerank_worker.kafka.client.patches.client import Client
-from rerank_worker.kafka.client.patches.fetch_request import Fetch
+from rerank_worker.kafka.client.patches.fetch_request import Fetch, offsets_of
+from rerank_worker.kafka.client.patches.positions import RETRY_S, Positions, Rewind
 from rerank_worker.kafka.client.records import Record
 
 # Fetching pauses while this much is unread, besides the largest response.
 MAX_FETCHED_BYTES = 48 * 2**20
 _MIN_PARTITION_SHARE_BYTES = 2**18
 
+log = logging.getLogger("aiokafka")
+
 
 class _FetchResult(plain.FetchResult):  # type: ignore[misc]
     """One partition's fetched batches, which are read by our own decoder."""
 
-    def __init__(self, batches: FetchedBatches, assignment: Any, backoff_s: float) -> None:
+    def __init__(
+        self, batches: FetchedBatches, history: EpochHistory, assignment: Any, backoff_s: float
+    ) -> None:
         super().__init__(
             batches.source, assignment=assignment, partition_records=batches, backoff=backoff_s
         )
         self.batches = batches
+        self._history = history
         self._partition_state = assignment.state_value(batches.source)
 
     def take(self, max_records: int | None) -> list[Record]:
         """Returns the next records, and moves the consumer's position past them."""
         records = self.batches.take(max_records)
         self._partition_state.consumed_to(self.batches.next_fetch_offset)
+        while self.batches.epoch_starts:
+            self._history.add(self.batches.epoch_starts.pop(0))
         return records
+
+
+class _HeldRewind:
+    """A rewind in the place of a partition's fetched batches, where it waits for the next poll.
+
+    So the position moves only while the caller is polling, and not while it serves a record.
+    """
+
+    def __init__(self, rewind: Rewind, assignment: Any) -> None:
+        self.rewind = rewind
+        self.assignment = assignment
+
+    def calculate_backoff(self) -> float:
+        """Returns how long the broker's other partitions wait for this one. aiokafka calls this."""
+        return 0
 
 
 class Fetcher(plain.Fetcher):  # type: ignore[misc]
@@ -50,17 +75,34 @@ class Fetcher(plain.Fetcher):  # type: ignore[misc]
         subscriptions: Any,
         topic_ids: Mapping[str, UUID],
         budget: Budget,
+        positions: Positions,
+        on_truncation: Callable[[Truncation], None],
         **options: Any,
     ) -> None:
         super().__init__(client, subscriptions, **options)
         self._topic_ids = topic_ids
         self._budget = budget
+        self._positions = positions
+        self._on_truncation = on_truncation
         client.traffic.has_room = self._has_room
 
     def drop(self, source: TopicPartition) -> None:
         """Forgets what is held for a partition, which will be fetched again if it is wanted."""
         self._records.pop(source, None)
         self._notify(self._wait_consume_future)
+
+    def seek_to(self, source: TopicPartition, offset: int) -> None:
+        """Moves a partition's position. `seek` calls this."""
+        self._positions.end_reading(source)
+        super().seek_to(source, offset)
+
+    async def _update_fetch_positions(
+        self, assignment: Any, node_id: int, sources: list[TopicPartition]
+    ) -> Any:
+        """Finds positions for partitions that are newly assigned, or were out of range."""
+        for source in sources:
+            self._positions.end_reading(source)
+        return await super()._update_fetch_positions(assignment, node_id, sources)
 
     async def fetched_records(
         self,
@@ -85,6 +127,10 @@ class Fetcher(plain.Fetcher):  # type: ignore[misc]
         taken: dict[TopicPartition, list[Record]] = {}
         for source, result in list(self._records.items()):
             if partitions and source not in partitions:
+                continue
+            if isinstance(result, _HeldRewind):
+                self.drop(source)
+                self._rewind(result.rewind, result.assignment)
                 continue
             if isinstance(result, plain.FetchError):
                 if taken:
@@ -111,6 +157,14 @@ class Fetcher(plain.Fetcher):  # type: ignore[misc]
                 if max_records == 0:
                     break
         return taken
+
+    def _rewind(self, rewind: Rewind, assignment: Any) -> None:
+        """Goes back to where the logs diverge, and tells the caller of the poll."""
+        truncation = rewind.truncation
+        if assignment.active and self._positions.readings.get(truncation.source) is rewind.reading:
+            assignment.state_value(truncation.source).seek(truncation.resumes_at)
+            rewind.reading.history.cut(truncation.resumes_at, rewind.leaders_end.epoch)
+            self._on_truncation(truncation)
 
     async def _wait_for_fetch(self, timeout_s: float) -> bool:
         """Returns whether a fetch brought something in time. Raises the group's fatal errors."""
@@ -143,18 +197,73 @@ class Fetcher(plain.Fetcher):  # type: ignore[misc]
         return fetches, *other_actions
 
     async def _proc_fetch_request(self, assignment: Any, node_id: int, request: Any) -> bool:
-        """Sends one fetch and holds what it brings. Returns whether a poll should wake."""
-        fetch = Fetch(request, self._topic_ids)
+        """Checks positions if need be, and fetches. Returns whether a poll should wake."""
+        # The consumer may have moved since the request was planned.
+        offsets = {
+            source: offset
+            for source, offset in offsets_of(request).items()
+            if _is_at(assignment, source, offset)
+        }
+        readings = {
+            source: self._positions.reading_at(source, offsets[source]) for source in offsets
+        }
+        now = time.monotonic()
+        due = {
+            source: offsets[source]
+            for source, reading in readings.items()
+            if reading.leader_epoch is None and reading.check_at <= now
+        }
+        try:
+            if due and await self._check_positions(assignment, node_id, due):
+                return True
+            leader_epochs = {
+                source: reading.leader_epoch
+                for source, reading in readings.items()
+                if reading.leader_epoch is not None
+            }
+            if not leader_epochs:
+                await asyncio.sleep(RETRY_S)
+                return False
+        except asyncio.CancelledError:
+            # aiokafka cancels this task to stop or to rebalance, and expects it to return.
+            return False
+
+        fetch = Fetch(request, self._topic_ids, leader_epochs)
         should_wake: bool = await super()._proc_fetch_request(assignment, node_id, fetch)
-        if not (fetch.batches and assignment.active):
-            return should_wake
-        offsets = fetch.offsets()
+        for source in fetch.with_other_leader:
+            self._positions.check_again(source)
         for source, raw in fetch.batches.items():
-            state = assignment.state_value(source)
+            reading = readings[source]
             # The consumer may have paused or moved while the fetch was on its way.
-            if state.paused or not state.has_valid_position or state.position != offsets[source]:
+            has_moved = self._positions.readings.get(source) is not reading
+            if has_moved or not _is_at(assignment, source, offsets[source]):
                 continue
-            batches = FetchedBatches(source, raw.data, raw.aborted, state.position, self._budget)
-            self._records[source] = _FetchResult(batches, assignment, self._prefetch_backoff)
+            batches = FetchedBatches(source, raw.data, raw.aborted, offsets[source], self._budget)
+            self._records[source] = _FetchResult(
+                batches, reading.history, assignment, self._prefetch_backoff
+            )
             should_wake = True
         return should_wake
+
+    async def _check_positions(
+        self, assignment: Any, node_id: int, offsets: Mapping[TopicPartition, int]
+    ) -> bool:
+        """Checks positions with a broker, and returns whether any must be rewound."""
+        for source in offsets:
+            # Only a leader can answer, so `kafka.client_rack` must not choose a follower next time.
+            self._preferred_read_replica.pop(source, None)
+        try:
+            rewinds = await self._positions.check(self._client, node_id, offsets)
+        except errors.KafkaError as error:
+            log.error("Cannot check positions with broker %s: %r", node_id, error)
+            return False
+        for rewind in rewinds:
+            self._records[rewind.truncation.source] = _HeldRewind(rewind, assignment)
+        return bool(rewinds)
+
+
+def _is_at(assignment: Any, source: TopicPartition, offset: int) -> bool:
+    """Returns whether the consumer wants a partition's records from `offset` on."""
+    state = assignment.state_value(source)
+    is_reading = assignment.active and not state.paused and state.has_valid_position
+    return bool(is_reading and state.position == offset)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
-from aiokafka import errors
+from aiokafka import TopicPartition, errors
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 
@@ -47,16 +47,34 @@ class TopicIds:
         return label.startswith(f"{self.cluster_id}/") and label != self.label(topic)
 
 
+class Label(str):
+    """The metadata of an offset to commit, which also holds the offset's leader epoch.
+
+    aiokafka has no place for an epoch, but it hands the metadata to its requests untouched.
+    """
+
+    leader_epoch: int
+
+    def __new__(cls, text: str, leader_epoch: int) -> Self:
+        label = super().__new__(cls, text)
+        label.leader_epoch = leader_epoch
+        return label
+
+
 class StableOffsetFetch(UpgradedRequest):
     """Asks for committed offsets that no open transaction is about to change (KIP-447).
 
     aiokafka would take the offset from before that transaction, and serve its records again.
+
+    Attributes:
+        epochs: Each offset in the response, with the leader epoch that aiokafka would drop.
     """
 
     newer_version = protocol.OFFSET_FETCH_V7
 
     def __init__(self, request: OffsetFetchRequest, topic_ids: TopicIds) -> None:
         super().__init__(request)
+        self.epochs: dict[TopicPartition, tuple[int, int]] = {}
         self._topic_ids = topic_ids
 
     def upgrade(self, older: Any) -> Any:
@@ -75,7 +93,11 @@ class StableOffsetFetch(UpgradedRequest):
         ]
 
     def _adapt_partition(self, topic: str, fields: tuple[Any, ...]) -> tuple[Any, ...]:
-        number, offset, *_leader_epoch, label, error = fields
+        number, offset, *leader_epoch, label, error = fields
+        # The epoch of an offset with any other label may be that of another cluster's log.
+        is_ours = bool(leader_epoch) and label == self._topic_ids.label(topic)
+        epoch = leader_epoch[0] if is_ours else NOT_GIVEN
+        self.epochs[TopicPartition(topic, number)] = offset, epoch
         if self._topic_ids.is_of_deleted_topic(topic, label):
             offset = NOT_GIVEN
         return number, offset, label, _RECOVERABLE_AS.get(error, error)
@@ -103,25 +125,53 @@ class StaticHeartbeat(UpgradedRequest):
         )
 
 
-class StaticCommit(UpgradedRequest):
-    """A commit that names the static member, for the same reason as `StaticHeartbeat`."""
+class Commit(UpgradedRequest):
+    """A commit with leader epochs, by which the next reader finds a truncation (KIP-320).
+
+    It also names a static member, for the same reason as `StaticHeartbeat`.
+    """
 
     newer_version = protocol.OFFSET_COMMIT_V8
 
-    def __init__(self, request: OffsetCommitRequest, instance_id: str) -> None:
+    def __init__(self, request: OffsetCommitRequest, instance_id: str | None) -> None:
         super().__init__(request)
         self._instance_id = instance_id
 
     def upgrade(self, older: Any) -> Any:
-        leader_epoch = NOT_GIVEN
-        topics = [
-            (topic, [(number, offset, leader_epoch, label) for number, offset, label in partitions])
-            for topic, partitions in older.topics
-        ]
         return self.newer_version(
             group=older.consumer_group,
             generation_id=older.consumer_group_generation_id,
             member_id=older.consumer_id,
             instance_id=self._instance_id,
-            topics=topics,
+            topics=_with_epochs(older.topics),
         )
+
+
+class TransactionalCommit(UpgradedRequest):
+    """A transaction's offsets with leader epochs, for the same reason as `Commit`."""
+
+    newer_version = protocol.TXN_OFFSET_COMMIT_V3
+
+    def upgrade(self, older: Any) -> Any:
+        return self.newer_version(
+            transactional_id=older.transactional_id,
+            group=older.group_id,
+            producer_id=older.producer_id,
+            producer_epoch=older.producer_epoch,
+            generation_id=NOT_GIVEN,
+            member_id="",
+            instance_id=None,
+            topics=_with_epochs(older.topics),
+        )
+
+
+def _with_epochs(topics: list[tuple[str, list[tuple[int, int, str]]]]) -> list[Any]:
+    """Returns a commit's topics, with each label's epoch as a field of its own."""
+    return [
+        (topic, [(number, offset, _epoch_of(label), label) for number, offset, label in partitions])
+        for topic, partitions in topics
+    ]
+
+
+def _epoch_of(label: str) -> int:
+    return label.leader_epoch if isinstance(label, Label) else NOT_GIVEN
