@@ -248,6 +248,22 @@ def test_a_tombstone_that_expired_while_the_follower_was_cut_off_still_deletes(t
         wait_for(lambda: held(reranker, "A", "B") == [None, "kept"], "the reload", 30)
 
 
+def test_loading_does_not_wait_for_records_that_the_topic_lost_unread(topic, monkeypatch):
+    topic.create()
+    topic.send(("A", {"payload": 1}))
+    end_offsets = catalog_replica.Consumer.end_offsets
+    # The log is five records longer at the first look. Loading fails if it takes twenty more.
+    surplus = [5] + [0] * 20
+
+    async def shrinking_ends(consumer, partitions):
+        ends = await end_offsets(consumer, partitions)
+        return {partition: end + surplus.pop(0) for partition, end in ends.items()}
+
+    monkeypatch.setattr(catalog_replica.Consumer, "end_offsets", shrinking_ends)
+    with topic.reranker() as reranker:
+        assert held(reranker, "A") == [1]
+
+
 def test_records_wait_for_a_service_that_does_not_answer(topic, monkeypatch):
     topic.create()
     topic.send(("A", {"payload": 1}))

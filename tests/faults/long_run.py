@@ -20,6 +20,7 @@ from rerank_worker.testing.local import QUICK_START
 from rerank_worker.testing.process import wait_for
 from tests.faults.gaps import measure_gaps
 from tests.faults.trial import BURST, Trial, audit_early_commits, running_trial
+from tests.faults.unclean_election import unclean_election, unseen_unclean_election
 from tests.kafka.support import GUARANTEES
 
 SLOW_TESTS = Path(__file__).with_name("slow_tests.py")
@@ -61,28 +62,25 @@ WORKER_FAULTS = {
     Trial.throttle: 2,
 }
 BROKER_FAULTS = {partition_leader: 2, group_coordinator: 2, transaction_coordinator: 2}
+CLUSTER_FAULTS = {unclean_election: 1, unseen_unclean_election: 1}
 
 
 def kill_broker(cluster, node, trials):
     """Keep it down until the others have taken over, then let it catch up."""
-
-    def in_sync_replicas():
-        topics = trials[0].admin.topics().values()
-        return {len(each.isrs) for topic in topics for each in topic.partitions.values()}
-
+    admin = trials[0].admin
     for trial in trials:
         trial.traffic.burst(BURST)
     time.sleep(0.03)
     cluster.kill(node)
-    wait_for(lambda: in_sync_replicas() == {2}, "the other brokers to take over", 120)
+    wait_for(lambda: admin.in_sync_counts() == {2}, "the other brokers to take over", 120)
     cluster.start(node)
     cluster.wait_until_ready()
-    wait_for(lambda: in_sync_replicas() == {3}, "the broker to catch up", 120)
+    wait_for(lambda: admin.in_sync_counts() == {3}, "the broker to catch up", 120)
 
 
 def run_faults(cluster, seed):
     random = Random(seed)
-    faults = list(Counter(WORKER_FAULTS | BROKER_FAULTS).elements())
+    faults = list(Counter(WORKER_FAULTS | BROKER_FAULTS | CLUSTER_FAULTS).elements())
     random.shuffle(faults)
     with ExitStack() as stack, ThreadPoolExecutor() as threads:
         trials = [
@@ -96,6 +94,8 @@ def run_faults(cluster, seed):
                 print(f"{number}/{len(faults)} {fault.__name__}, at {sent} events", file=sys.stderr)
                 if fault in WORKER_FAULTS:
                     list(threads.map(fault, trials))
+                elif fault in CLUSTER_FAULTS:
+                    fault(cluster, trials, random)
                 else:
                     owner = at_least_once if fault is group_coordinator else exactly_once
                     kill_broker(cluster, fault(owner, random), trials)

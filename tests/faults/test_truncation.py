@@ -5,13 +5,19 @@ it is the same as an unclean leader election, which takes three brokers and is i
 """
 
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
+from rerank_worker.config.kafka import Kafka
+from rerank_worker.config.topics import Topics
+from rerank_worker.kafka.client.loop import run_clients
+from rerank_worker.kafka.tools.redrive import Redrive
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.process import wait_for
 from tests.faults.followed_catalog import FollowedCatalog
+from tests.faults.trial import TRUNCATED
 from tests.kafka.support import (
     GUARANTEES,
     Admin,
@@ -23,7 +29,6 @@ from tests.kafka.support import (
     send_afresh,
 )
 
-TRUNCATED = "the input has lost records"
 KEPT = 3
 LOST = 4
 # By partition. The first log grows past the old position, and the second stays short of it.
@@ -42,9 +47,25 @@ def send(pipeline, kind, counts):
         send_afresh(pipeline, map(event, names(kind, partition, count)), partition=partition)
 
 
+def send_letters(pipeline, offsets):
+    """Dead letters that say that they come from these offsets of the input."""
+    with Producer(pipeline.client_options) as producer:
+        for offset in offsets:
+            source = {"topic": pipeline.input, "partition": "0", "offset": str(offset)}
+            headers = {f"rerank.source.{name}": value for name, value in source.items()}
+            producer.produce(pipeline.dead_letters, str(offset), headers=headers)
+        assert not producer.flush(30)
+
+
+def redrive(pipeline):
+    kafka = Kafka(bootstrap_servers=pipeline.broker.bootstrap_servers, group_id=pipeline.name)
+    names = {name: getattr(pipeline, name) for name in ("output", "metrics", "dead_letters")}
+    run_clients(Redrive(kafka, Topics(input=pipeline.input, **names), pytest.fail).run())
+
+
 @pytest.fixture(scope="module")
 def truncation(tmp_path_factory):
-    """Gives each case's pipeline, and a catalog that the first case's worker follows."""
+    """Gives each case's pipeline, a catalog that the first one follows, and one for `redrive`."""
     data = tmp_path_factory.mktemp("kafka")
     properties = {
         "log.dirs": data,
@@ -63,14 +84,19 @@ def truncation(tmp_path_factory):
             send(pipeline, "kept", dict.fromkeys(NEW, KEPT))
         catalog = FollowedCatalog(pipelines[CASES[0]])
         catalog.write_what_is_kept()
+        redriven = stack.enter_context(Pipeline(cluster.broker, partitions=1))
+        send_letters(redriven, [0])
 
-        topics = [catalog.topic, *(pipeline.input for pipeline in pipelines.values())]
+        topics = [catalog.topic, redriven.dead_letters]
+        topics += [pipeline.input for pipeline in pipelines.values()]
         files = [file for topic in topics for file in data.glob(f"{topic}-*/*.log")]
         kept_sizes = {file: file.stat().st_size for file in files}
         catalog.write_what_is_lost()
         for pipeline in pipelines.values():
             send(pipeline, "lost", dict.fromkeys(NEW, LOST))
             pipeline.start_worker(wait=False)
+        send_letters(redriven, [1, 2, 3])
+        redrive(redriven)
 
         with ExitStack() as unseen:
             for (_, state), pipeline in pipelines.items():
@@ -94,13 +120,12 @@ def truncation(tmp_path_factory):
                     pipeline.start_worker(wait=False)
         for pipeline in pipelines.values():
             Admin(pipeline).wait_until_committed()
-        yield pipelines, catalog
+        yield SimpleNamespace(pipelines=pipelines, catalog=catalog, redriven=redriven)
 
 
 @pytest.fixture
 def pipeline(truncation, case):
-    pipelines, _ = truncation
-    return pipelines[case]
+    return truncation.pipelines[case]
 
 
 @each_case
@@ -136,7 +161,14 @@ def test_an_offset_is_committed_with_the_epoch_of_the_record_before_it(pipeline)
 
 
 def test_a_catalog_ends_as_a_fresh_start_would_load_it(truncation):
-    _, catalog = truncation
+    catalog = truncation.catalog
     wait_for(lambda: catalog.as_served() == catalog.as_on_the_topic(), "the catalog", 10)
     (reload,) = catalog.pipeline.workers[0].logged("loading the catalog again")
     assert "lost its records from offset 3" in reload["reason"]
+
+
+def test_redrive_sends_each_letter_back_once(truncation):
+    pipeline = truncation.redriven
+    send_letters(pipeline, [4])
+    redrive(pipeline)
+    assert [record.json for record in pipeline.read(pipeline.input)] == [0, 1, 2, 3, 4]

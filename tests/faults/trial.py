@@ -13,6 +13,7 @@ from tests.kafka.support import Admin, frozen, patched
 
 SESSION_TIMEOUT_S = 3
 BURST = 600
+TRUNCATED = "the input has lost records"
 
 # The harness must be able to fail. The pause widens the window in which a kill loses records.
 COMMITS_BEFORE_SENDING = patched("""
@@ -97,6 +98,14 @@ class Trial:
                 self.admin.make_again(self.pipeline.input, len(self._input_partitions()))
             self.traffic.burst(BURST)
             self.pipeline.producer.flush(120)
+
+    def move_the_input(self, **options):
+        """Make it again, with `options` for `Admin.create`. All its events must be served."""
+        self.admin.make_again(self.pipeline.input, len(self._input_partitions()), **options)
+
+    def truncations(self):
+        """How often its workers, past and present, have said that the input lost records."""
+        return sum(len(worker.logged(TRUNCATED)) for worker in self.pipeline.workers)
 
     def throttle(self):
         with quota(self.pipeline.broker, self.pipeline.name, 100_000):

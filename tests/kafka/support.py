@@ -145,9 +145,16 @@ class Admin:
         found = self.topics().get(topic)
         return found.partitions if found else {}
 
-    def create(self, topic, partitions=1, **config):
+    def in_sync_counts(self):
+        """The different numbers of in-sync replicas that the cluster's partitions have."""
+        topics = self.topics().values()
+        return {len(each.isrs) for topic in topics for each in topic.partitions.values()}
+
+    def create(self, topic, partitions=1, replicas=None, **config):
+        """`replicas` are the nodes that hold every partition, and the first of them leads."""
         config = {name.replace("_", "."): str(value) for name, value in config.items()}
-        only(self.client.create_topics([NewTopic(topic, partitions, config=config)]))
+        placement = {"replica_assignment": [replicas] * partitions} if replicas else {}
+        only(self.client.create_topics([NewTopic(topic, partitions, config=config, **placement)]))
         wait_for(lambda: self.partitions(topic), f"{topic} to appear")
 
     def delete(self, topic):

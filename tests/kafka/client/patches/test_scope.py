@@ -8,6 +8,7 @@ from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.transaction import TxnOffsetCommitRequest
 
 
 @pytest.mark.parametrize(
@@ -17,7 +18,8 @@ from aiokafka.protocol.metadata import MetadataRequest
         (FetchRequest, 13),
         (OffsetFetchRequest, 7),
         (HeartbeatRequest, 3),
-        (OffsetCommitRequest, 7),
+        (OffsetCommitRequest, 6),
+        (TxnOffsetCommitRequest, 2),
     ],
 )
 def test_aiokafka_lacks_the_versions_that_the_worker_needs(request_type, version):
