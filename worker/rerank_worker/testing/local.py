@@ -66,6 +66,10 @@ class LocalCluster:
         """Returns every node's `host:port` for the named listener, with commas between them."""
         return ",".join(self._addresses[listener])
 
+    def data_folder(self, node: int = 0) -> Path:
+        """Returns the folder in which the node with that number keeps its partitions' logs."""
+        return self._path(node, "data")
+
     def __enter__(self) -> Self:
         self._folder = tempfile.TemporaryDirectory(prefix="rerank-kafka-")
         try:
@@ -129,7 +133,7 @@ class LocalCluster:
         protocols = ",".join(f"{name}:{protocol}" for name, protocol in self._protocols.items())
         return {
             "node.id": node,
-            "log.dirs": self._path(node, "data"),
+            "log.dirs": self.data_folder(node),
             "controller.quorum.voters": voters,
             "listeners": listeners,
             "advertised.listeners": listeners,
