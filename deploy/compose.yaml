@@ -54,8 +54,12 @@ services:
   worker: &worker
     <<: *rerank-worker
     command: [run, --config, /etc/rerank-worker/rerank.toml]
-    # The folder, as a mount of the file alone would not follow an editor that replaces it.
-    volumes: [".:/etc/rerank-worker:ro"]
+    volumes:
+      # The folder, as a mount of the file alone would not follow an editor that replaces it.
+      - .:/etc/rerank-worker:ro
+      # The workers share one working copy of a catalog's snapshot here. A tmpfs would give each
+      # its own, and would count against its memory limit.
+      - temporary:/tmp
     deploy: {replicas: 2}
     restart: on-failure
     stop_grace_period: 30s
@@ -102,3 +106,6 @@ services:
     volumes:
       - ./monitoring/grafana:/etc/grafana/provisioning:ro
       - ./monitoring/dashboard.json:/etc/grafana/dashboards/dashboard.json:ro
+
+volumes:
+  temporary:

@@ -18,6 +18,7 @@ from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.testing import Pipeline
 from rerank_worker.testing.broker import free_ports
 from rerank_worker.testing.process import wait_for
+from tests.catalog.support import built, written
 from tests.kafka.support import event, http_get, item_ids
 
 ROOT = Path(__file__).parents[2]
@@ -129,17 +130,30 @@ def test_the_kernels_are_not_tied_to_the_machine_that_built_them():
     assert target.stdout.strip() in ("('x86-64-v3', '')", "('generic', '')")
 
 
-def test_the_image_serves_a_kafka_container_and_stops_cleanly(kafka_broker):
+def test_the_image_serves_a_kafka_container_and_stops_cleanly(kafka_broker, tmp_path):
     assert kafka_broker.route == "container"
+    snapshot = built(written(tmp_path / "items.csv", "id,payload\nA,stored\n"))
+    tmp_path.chmod(0o755)
+    # As in the deployment files, only a volume at /tmp can be written to.
+    with_snapshot = [
+        f"--volume={tmp_path}:/catalog:ro",
+        "--volume=/tmp",
+        f"--env=RERANK_CATALOG__PATH=/catalog/{snapshot.name}",
+    ]
     name, (port,) = f"rerank-{uuid.uuid4().hex}", free_ports(1)
     with Pipeline(kafka_broker, settings={"http.host": "127.0.0.1", "http.port": port}) as pipeline:
         variables = [
             f"--env=RERANK_{setting.upper().replace('.', '__')}={value}"
             for setting, value in pipeline.settings.items()
         ]
-        docker("run", "-d", f"--name={name}", "--network=host", *CONFINED, *variables, IMAGE)
+        options = ["--network=host", *CONFINED, *with_snapshot, *variables]
+        docker("run", "-d", f"--name={name}", *options, IMAGE)
         try:
             assert item_ids(pipeline.request(event("r-1"), timeout_s=120)) == ["A", "D"]
+            maps = docker("exec", name, "cat", "/proc/1/maps").stdout
+            assert "/tmp/rerank-worker-snapshots-10001/" in maps
+            snapshot.write_bytes(b"")
+            assert pipeline.request(event("r-2"))["items"][0]["payload"] == "stored"
             pipeline.send(*islice(sample_events(0), 30))
             assert len(pipeline.read(pipeline.output, at_least=30)) == 30
             wait_for(lambda: http_get(port, "/readyz")[0] == 200, "the readiness probe")
@@ -148,4 +162,4 @@ def test_the_image_serves_a_kafka_container_and_stops_cleanly(kafka_broker):
             assert docker("wait", name).stdout == "0\n"
         finally:
             print(docker("logs", name).stderr)
-            docker("rm", "--force", name)
+            docker("rm", "--force", "--volumes", name)

@@ -28,7 +28,21 @@ def test_compose_publishes_ports_on_loopback_only():
 
 def test_compose_mounts_only_what_exists():
     volumes = [volume for service in SERVICES.values() for volume in service.get("volumes", [])]
-    assert {(DEPLOY / volume.split(":")[0]).exists() for volume in volumes} == {True}
+    sources = {volume.split(":")[0] for volume in volumes} - set(read("compose.yaml")["volumes"])
+    assert {(DEPLOY / source).exists() for source in sources} == {True}
+
+
+def test_compose_gives_its_workers_one_volume_for_working_copies():
+    assert read("compose.yaml")["volumes"] == {"temporary": None}
+    for name in "worker", "server":
+        assert "temporary:/tmp" in SERVICES[name]["volumes"]
+
+
+def test_a_pod_has_a_volume_on_disk_for_working_copies():
+    pod = read("kubernetes/base/deployment.yaml")["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert {"name": "temporary", "mountPath": "/tmp"} in container["volumeMounts"]
+    assert {"name": "temporary", "emptyDir": {}} in pod["volumes"]
 
 
 def test_grace_periods_outlast_a_drain():

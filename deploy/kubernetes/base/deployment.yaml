@@ -52,8 +52,13 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/rerank-worker, readOnly: true}
             - {name: kafka, mountPath: /etc/kafka, readOnly: true}
+            - {name: temporary, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: rerank-worker}
         - name: kafka
           secret: {secretName: rerank-worker-kafka, optional: true}
+        # This holds the working copy of a catalog's snapshot. It is on disk, because with
+        # `medium: Memory` the copy would count against the memory limit and could not be evicted.
+        - name: temporary
+          emptyDir: {}

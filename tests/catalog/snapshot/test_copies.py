@@ -11,7 +11,9 @@ import pytest
 
 from rerank_worker.catalog.snapshot import copies
 from rerank_worker.errors import ConfigError
+from rerank_worker.testing.process import wait_for
 from tests.catalog.support import answer, built, loaded, payloads, scored
+from tests.http.support import Server, ban
 
 
 @pytest.fixture(autouse=True)
@@ -121,3 +123,40 @@ def test_a_failed_build_leaves_the_snapshot_as_it_was(write, tmp_path, monkeypat
         with_payload(write, "new")
     assert served(loaded(path)) == ["old"]
     assert sorted(file.name for file in tmp_path.iterdir()) == ["items.catalog", "items.csv"]
+
+
+def test_a_worker_that_lets_go_does_not_take_the_copy_from_one_that_has_just_found_it(
+    write, temporary, monkeypatch
+):
+    path = with_payload(write, "old")
+    leaving = [loaded(path)]
+    (copy,) = copies_in(temporary)
+    open_file = os.open
+
+    def after_the_other_has_left(file, *arguments):
+        if file == copy:
+            leaving.clear()
+            gc.collect()
+        return open_file(file, *arguments)
+
+    monkeypatch.setattr(os, "open", after_the_other_has_left)
+    handler = loaded(path)
+    assert (leaving, served(handler), copies_in(temporary)) == ([], ["old"], [copy])
+
+
+def test_a_reload_frees_the_old_copy_without_the_garbage_collector(write, temporary, tmp_path):
+    """A busy worker may not collect for hours, and each reload would leave a copy meanwhile."""
+
+    def build(payload):
+        return built(write("items.csv", f"id,categories,payload\nA,x|y,{payload}\nB,z,b\n"))
+
+    config = f'[catalog]\npath = "{build("old")}"\n' + ban(categories="z")
+    program = [sys.executable, "-c", "import gc, rerank_worker.cli as c; gc.disable(); c.main()"]
+    with Server(tmp_path, config, program, TMPDIR=str(temporary)) as server:
+        for payload in "old", "new", "newer":
+            build(payload)
+            assert server.reload() == "ok"
+            assert payloads(server.post({"request_id": 1, "candidates": scored("A")}).json) == [
+                payload
+            ]
+            wait_for(lambda: len(list(temporary.glob("*/*"))) == 1, "the old copy to go", 5)

@@ -37,7 +37,7 @@ class RuleChecks:
         separators = Separators(origin.separators)
         self._list_checks = {
             field: [
-                ListCheck(splitting, separators, partial(self._distinct_values, field))
+                ListCheck(splitting, separators, partial(_distinct_values, sets, field))
                 for splitting in splittings
             ]
             for field, splittings in origin.splittings.items()
@@ -51,6 +51,8 @@ class RuleChecks:
         for field, kind in readings_of(rules, settings.types):
             if field not in self._sets.fields or (field, kind) in self._sets.sound_readings:
                 continue
+            # Every value is checked, and reading them all at once is quickest.
+            self._sets.reading(field, kind)
             row_count = len(self._sets.spans)
             for start in range(0, row_count, _ROWS_PER_CHUNK):
                 rows = np.arange(start, min(start + _ROWS_PER_CHUNK, row_count))
@@ -71,5 +73,11 @@ class RuleChecks:
                 except Misread as error:
                     raise RuleFault(field, error.value, str(error)) from None
 
-    def _distinct_values(self, field: str) -> list[str]:
-        return self._sets.values.names(self._sets.distinct_codes(field))
+
+def _distinct_values(sets: SetFields, field: str) -> list[str]:
+    """Returns a field's values.
+
+    As a method, this would put `RuleChecks` in a cycle. A replaced catalog would then keep its
+    memory and its working copy until the garbage collector ran, which can take hours.
+    """
+    return sets.values.names(sets.distinct_codes(field))

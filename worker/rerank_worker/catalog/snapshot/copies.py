@@ -23,6 +23,7 @@ def shared_copy(name: str, pieces: Iterable[bytes]) -> mmap.mmap:
     """
     folder = Path(os.environ.get("TMPDIR") or "/tmp", f"rerank-worker-snapshots-{os.getuid()}")
     path = folder / name
+    folder.mkdir(mode=0o700, exist_ok=True)
     with _only_user_of(folder):
         # A worker that was killed has left its copy behind, perhaps half written.
         for other in folder.iterdir():
@@ -47,15 +48,17 @@ def private_copy(size: int, pieces: Iterable[bytes]) -> mmap.mmap:
 
 
 @contextmanager
-def _only_user_of(folder: Path) -> Iterator[None]:
-    """Makes the folder if need be, and keeps other workers out of it during the block."""
-    folder.mkdir(mode=0o700, exist_ok=True)
+def _only_user_of(folder: Path, waits: bool = True) -> Iterator[None]:
+    """Keeps other workers out of the folder during the block.
+
+    If one is in it and `waits` is false, this raises `BlockingIOError`.
+    """
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         status = os.fstat(descriptor)
         if status.st_uid != os.getuid() or status.st_mode & 0o022:
             raise PermissionError(f"other users can write to {folder}")
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
     finally:
         # Closing would not unlock it if a child that was forked meanwhile has it too.
@@ -75,7 +78,10 @@ def _write(path: Path, pieces: Iterable[bytes]) -> None:
 
 def _let_go(lock: int, path: Path) -> None:
     os.close(lock)
-    _remove_if_unused(path)
+    # A worker that is in the folder may be about to lock this copy, so it is left for the next
+    # load to remove. Waiting could hang, as the garbage collector may call this during a load.
+    with suppress(OSError), _only_user_of(path.parent, waits=False):
+        _remove_if_unused(path)
 
 
 def _remove_if_unused(path: Path) -> None:
