@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 # What the table `[types]` may say that a field holds.
 FieldType = Literal["text", "id", "number", "date", "flag"]
@@ -275,6 +275,19 @@ class Notation:
         self._has_thousands_points = False
         # A column that arrives in parts may later contradict what was assumed of 1.234.
         self._has_assumed_point = False
+
+    @classmethod
+    def of_any_column(cls) -> Self:
+        """Returns a notation that reads only the texts which mean the same in every column.
+
+        It has seen proof of every habit, so it raises `Ambiguous` for any other text.
+        """
+        notation = cls()
+        notation.decimal_marks = {".", ","}
+        notation.day_orders = {_DAY_FIRST, _MONTH_FIRST}
+        notation._currency = "another currency"
+        notation._has_assumed_point = True
+        return notation
 
     def survey(self, texts: Iterable[str]) -> None:
         """Takes note of what these texts prove."""

@@ -24,11 +24,13 @@ from rerank_worker.service.handler import Handler
 class Shop:
     """A handler whose catalog the test fills by hand."""
 
-    def __init__(self, catalog=None, fields=None, **profile):
+    def __init__(self, catalog=None, fields=None, registry=None, types=None, **profile):
         settings = Settings(
             catalog={"topic": "unused", **(catalog or {})},
             profiles={"default": profile},
             input={"fields": fields or {}},
+            registry=registry or {},
+            types=types or {},
         )
         self.handler = Handler(settings)
         self.catalog = self.handler.catalog

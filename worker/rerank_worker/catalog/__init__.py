@@ -6,6 +6,7 @@ Start reading at `store`, whose `Catalog` answers each event with a `Lookup` (se
 - `changes` decodes the records of a topic, and `records` applies them, with `earlier` for the
   values that a record leaves unchanged.
 - `set_fields` and `json_fields` each store one kind of field, and `readings` has values as numbers.
+- `growth` and `runs` resize and compact their arrays.
 - `origin` records how the source was read, and `checks` finds a rule that could miss an item.
 - `summary` describes what was loaded.
 """

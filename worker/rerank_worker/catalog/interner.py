@@ -38,11 +38,15 @@ class Interner:
         cells = scanner.read(text, are_ids)
         # numba would compile the kernel again for an array that is read-only.
         text = text.copy()
-        values_needed = len(self) + len(cells.begins)
-        bytes_needed = int(self.table.bounds[len(self)]) + len(text)
-        if values_needed >= len(self.table.bounds) or bytes_needed > len(self.table.spelling):
-            self.table = self.subset(np.arange(len(self)), values_needed, 2 * bytes_needed).table
+        self._make_room(len(cells.begins), len(text))
         return cells, _intern(self.table, text, cells.begins, cells.ends, self.seed)
+
+    def make_room(self, text: Array, are_ids: bool, times: int = 1) -> None:
+        """Grows the table ahead of `add`, to hold `times` as much more as there is in `text`.
+
+        The old table is left whole, so other threads may go on finding values meanwhile.
+        """
+        self._make_room(times * len(scanner.read(text, are_ids).begins), times * len(text))
 
     def find(self, text: Array, live: Array) -> Array:
         """Returns the code of each value in `text`, or UNKNOWN unless `live[code]` is true."""
@@ -67,6 +71,12 @@ class Interner:
         )
         _intern(subset.table, self.table.spelling, begins, ends, subset.seed)
         return subset
+
+    def _make_room(self, value_count: int, byte_count: int) -> None:
+        values_needed = len(self) + value_count
+        bytes_needed = int(self.table.bounds[len(self)]) + byte_count
+        if values_needed >= len(self.table.bounds) or bytes_needed > len(self.table.spelling):
+            self.table = self.subset(np.arange(len(self)), values_needed, 2 * bytes_needed).table
 
 
 @kernel

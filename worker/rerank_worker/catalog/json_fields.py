@@ -1,16 +1,20 @@
 """Storage for the fields that no kernel reads: text, objectives and payload."""
 
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import orjson
 
-from rerank_worker.catalog.growth import grow, shrink_to
+from rerank_worker.catalog.growth import grow
+from rerank_worker.catalog.runs import joined_runs
 from rerank_worker.errors import FieldError
 from rerank_worker.formats.columns import Columns
 from rerank_worker.ranking.native.jit import Array
 
 _FIELDS = ("text", "objectives", "payload")
+# Appending to a buffer holds the GIL, so a compaction appends only this many objects at a time.
+_ROWS_PER_CHUNK = 2**10
 
 
 class JsonFields:
@@ -48,19 +52,22 @@ class JsonFields:
         else:
             self.spans[rows] = 0
 
-    def keep(self, rows: Array) -> None:
-        """Drops all other rows, and copies the objects that remain into a new buffer."""
-        shrink_to(self.spans, rows)
+    def compacted(self, rows: Array) -> Self:
+        """Returns a store of just these rows. This one is left as it is."""
+        kept = copy(self)
+        kept.text = bytearray()
+        kept.spans = self.spans.take(rows, axis=0)
         if not self.names:
-            return
-        sizes = np.diff(self.spans)[:, 0]
-        old_text = self.text
-        self.text = bytearray()
-        begins, ends = self.spans[sizes > 0].T
-        for begin, end in zip(begins, ends, strict=True):
-            self.text += old_text[begin:end]
-        self.spans[:, 1] = sizes.cumsum()
-        self.spans[:, 0] = self.spans[:, 1] - sizes
+            return kept
+        old_text = np.frombuffer(self.text, np.uint8)
+        for start in range(0, len(rows), _ROWS_PER_CHUNK):
+            spans = kept.spans[start : start + _ROWS_PER_CHUNK]
+            begins = spans[:, 0]
+            sizes = spans[:, 1] - begins
+            kept.text += joined_runs(old_text, begins, sizes).data
+            spans[:, 1] = len(kept.text) - sizes.sum() + sizes.cumsum()
+            spans[:, 0] = spans[:, 1] - sizes
+        return kept
 
 
 def json_of(items: Columns) -> list[bytes]:

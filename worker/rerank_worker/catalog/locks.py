@@ -6,19 +6,23 @@ released. A fork therefore waits for each lock, which also gives the child a cat
 
 import os
 from threading import Lock
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
-_locks = WeakSet[Lock]()
+# This is a set that keeps its order.
+_locks = WeakKeyDictionary[Lock, None]()
 _held_for_fork: list[Lock] = []
 # This guards both of those.
 _registry_lock = Lock()
 
 
 def fork_safe_lock() -> Lock:
-    """Returns a new lock. The thread that holds it must not fork, or make another."""
+    """Returns a new lock. The thread that holds it must not fork, or make another.
+
+    A fork takes the locks in the order in which they were made, and so must any other thread.
+    """
     lock = Lock()
     with _registry_lock:
-        _locks.add(lock)
+        _locks[lock] = None
     return lock
 
 

@@ -51,11 +51,14 @@ class Lookup:
         any_unknown: bool,
         compared: Set[tuple[str, Kind]],
         lock: Lock,
+        vector_rows: Array | None,
     ) -> None:
         self._compared = compared
         self._stores = stores
         self._items = items
         self._lock = lock
+        # While a compaction moves the embeddings, an item's may be in a row other than its own.
+        self._vector_rows = items if vector_rows is None else vector_rows[items]
         self.unknown = items == UNKNOWN if any_unknown else None
         self.has_sets = stores.sets.bytes_taken > 0
         # `fill` works without the lock, so it reads only these. It reads no span if there are no
@@ -99,7 +102,7 @@ class Lookup:
         if given and given.present is None:
             return given.matrix
         budget.pay_for_vectors(len(self._items), dimensions)
-        stored = kernels.gather_vectors(self._stores.vectors, self._items)
+        stored = kernels.gather_vectors(self._stores.vectors, self._vector_rows)
         if not given or given.present is None:
             return stored
         if not stored.any(axis=1)[~given.present].any():

@@ -1,15 +1,17 @@
 """Storage for the fields in which an item has a set of values: categories and attributes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rerank_schemas.meaning import FieldType, Kind, Notation, folded
 from rerank_worker.catalog import kernels
-from rerank_worker.catalog.growth import grow, shrink_to
+from rerank_worker.catalog.growth import grow
 from rerank_worker.catalog.interner import Interner
-from rerank_worker.catalog.readings import Reading
+from rerank_worker.catalog.readings import PartialReading, Reading
+from rerank_worker.catalog.runs import joined_runs
 from rerank_worker.errors import FieldError, path_of
 from rerank_worker.formats.columns import Columns, Field, keys_of, other_spelling
 from rerank_worker.formats.numbers import Numbers
@@ -42,9 +44,9 @@ class SetFields:
         values: The code of each distinct value, shared by all fields.
         folded_codes: By code, the code of that value's folded spelling.
         spans: By row and field, the begin and the size of a run in `codes`.
-        codes: All the runs. A replaced item's runs stay until `keep` is called.
+        codes: All the runs. A replaced item's runs stay until a compaction.
         weights: The weight of each entry of `codes`. It is empty until some item has weights.
-        readings: By field and kind, the numbers that rules have needed so far.
+        readings: By field and kind, the whole columns that rules have needed as numbers so far.
         sound_readings: Those of them that were found to have no fault, in a catalog from a file.
     """
 
@@ -58,6 +60,7 @@ class SetFields:
         self.weights = np.zeros(0, np.float32)
         self.readings: dict[tuple[str, Kind], Reading] = {}
         self.sound_readings: set[tuple[str, Kind]] = set()
+        self._partial_readings: dict[tuple[str, Kind], PartialReading] = {}
         self._types = types
         self._notations = {field: Notation() for field in self.fields}
         self._codes_used = 0
@@ -100,6 +103,11 @@ class SetFields:
             notation = self._notations[name]
             columns.append(field.in_standard_spelling(cells, self._types.get(name), notation))
         return CheckedValues(scanner.write(columns), keys.intersection(self.fields))
+
+    def make_room(self, checked: CheckedValues) -> None:
+        """Does the slow part of `put` ahead of it. Look-ups may go on meanwhile."""
+        # Each value may bring its folded spelling too.
+        self.values.make_room(checked.text, are_ids=False, times=2)
 
     def put(self, rows: Array, checked: CheckedValues, row_count: int) -> None:
         """Stores what `read` returned at `rows` of a catalog of `row_count`."""
@@ -156,7 +164,9 @@ class SetFields:
     def distinct_codes(self, field: str, rows: Array | slice = slice(None)) -> Array:
         """Returns the codes of the values that these rows have in a field, in ascending order."""
         _, codes = self.column(field, rows)
-        return np.sort(np.unique_values(codes))
+        # `np.unique` would hold the GIL throughout, where sorting releases it.
+        codes = np.sort(codes)
+        return np.asarray(codes[np.diff(codes, prepend=-1) > 0])
 
     def reading(self, field: str, kind: Kind) -> Reading:
         """Returns a field's values as numbers. The first call for them reads the whole column."""
@@ -166,35 +176,60 @@ class SetFields:
             self.readings[field, kind] = reading
         return self.readings[field, kind]
 
+    def has_numbers_at_hand(self, field: str, kind: Kind, rows: Array) -> bool:
+        """Returns whether `numbers` can answer for these rows without reading the whole column."""
+        if field not in self.fields or (field, kind) in self.readings:
+            return True
+        _, codes = kernels.gather_codes(self.spans, self.fields.index(field), self.codes, rows)
+        return self._reading_at_hand(field, kind, codes) is not None
+
     def numbers(self, field: str, kind: Kind, rows: Array) -> tuple[Numbers, Array]:
         """Returns a field's numbers by their places in `rows`, and the code of each one's value."""
-        by_code = self.reading(field, kind).by_code
         places, codes = kernels.gather_codes(self.spans, self.fields.index(field), self.codes, rows)
-        return Numbers(places, by_code.take(codes)), codes
+        reading = self._reading_at_hand(field, kind, codes) or self.reading(field, kind)
+        return Numbers(places, reading.by_code.take(codes)), codes
 
     def describe_fault(self, field: str, kind: Kind, code: int) -> str:
         """Returns why a rule cannot use a value that `Numbers.faults` marked."""
-        return self.reading(field, kind).describe_fault(self.values.name(code))
+        reading = self._reading_at_hand(field, kind, np.array([code])) or self.reading(field, kind)
+        return reading.describe_fault(self.values.name(code))
 
-    def keep(self, rows: Array) -> None:
-        """Drops all other rows, and the values that only they had."""
-        shrink_to(self.spans, rows)
-        begins = self.spans[..., 0].flatten()
-        sizes = self.spans[..., 1].flatten()
-        kept = _indices_in(begins, sizes)
-        codes = self.codes[kept]
-        weights = self.weights[kept] if len(self.weights) else np.zeros(0, np.float32)
-        self.spans[..., 0] = (sizes.cumsum() - sizes).reshape(self.spans.shape[:2])
+    def compacted(self, rows: Array) -> Self:
+        """Returns a store of just these rows and their values. This one is left as it is."""
+        spans = self.spans.take(rows, axis=0)
+        begins = spans[..., 0]
+        sizes = spans[..., 1]
+        codes = joined_runs(self.codes, begins, sizes)
+        weights = np.zeros(0, np.float32)
+        if len(self.weights):
+            weights = joined_runs(self.weights, begins, sizes)
+        spans[..., 0] = sizes.cumsum().reshape(sizes.shape) - sizes
 
-        in_use = np.bincount(codes, minlength=len(self.values)) > 0
+        in_use = np.zeros(len(self.values), np.bool_)
+        in_use[codes] = True
         in_use[self.folded_codes[np.flatnonzero(in_use)]] = True
         old_codes = np.flatnonzero(in_use)
         new_code_of = in_use.cumsum(dtype=np.int32) - 1
         folded_codes = new_code_of[self.folded_codes[old_codes]]
-        for reading in self.readings.values():
-            reading.by_code = reading.by_code[old_codes]
-        values = self.values.subset(old_codes)
-        self.adopt(values, folded_codes, self.spans, new_code_of[codes], weights)
+
+        kept = copy(self)
+        kept.readings = {key: reading.subset(old_codes) for key, reading in self.readings.items()}
+        kept._partial_readings = {}
+        kept.adopt(self.values.subset(old_codes), folded_codes, spans, new_code_of[codes], weights)
+        return kept
+
+    def _reading_at_hand(
+        self, field: str, kind: Kind, codes: Array
+    ) -> Reading | PartialReading | None:
+        """Returns a reading that has these values, or None if that takes the whole column."""
+        key = field, kind
+        if key in self.readings:
+            return self.readings[key]
+        if key not in self._partial_readings:
+            is_standard = self._types.get(field) in ("number", "date")
+            self._partial_readings[key] = PartialReading(kind, len(self.values), is_standard)
+        partial = self._partial_readings[key]
+        return partial if partial.try_to_add(self.values, codes) else None
 
 
 def fold_values(values: Interner, folded_codes: Array, first_code: int) -> None:

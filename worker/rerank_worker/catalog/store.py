@@ -1,16 +1,18 @@
 """The catalog's items, and the changes made to them."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
+from time import sleep
 from typing import NamedTuple
 
 import numpy as np
 
+from rerank_schemas.meaning import Kind
 from rerank_worker.catalog import kernels
 from rerank_worker.catalog.checks import RuleChecks
-from rerank_worker.catalog.growth import grow, shrink_to
+from rerank_worker.catalog.growth import grow, shrink_in_steps
 from rerank_worker.catalog.interner import Interner
 from rerank_worker.catalog.json_fields import JsonFields, json_of
 from rerank_worker.catalog.locks import fork_safe_lock
@@ -36,6 +38,8 @@ _BYTES_PER_DIMENSION = 4
 # The catalog is compacted once its waste exceeds this share of what it needs, plus these bytes.
 _WASTED_SHARE = 1 / 8
 _WASTED_BYTES = 2**20
+# A lock is not fair. Without a pause between its steps, a compaction would take it again first.
+_PAUSE_S = 0.0005
 
 
 class Contents(NamedTuple):
@@ -53,6 +57,9 @@ class Catalog:
     Only the attributes that the settings name are kept. Each array by item has a spare last row
     that holds nothing, which is what UNKNOWN (-1) finds.
 
+    There are two locks. `_change_lock` keeps the items as they are, so its holder can do slow work
+    on them while look-ups go on. `_lock` keeps look-ups out, and is held only for short steps.
+
     Attributes:
         size: The number of items.
         repeated_rows: How many rows of its file had the id of an earlier row.
@@ -67,6 +74,7 @@ class Catalog:
         self.repeated_rows = 0
         self.origin = Origin()
         self.checks: RuleChecks | None = None
+        self._change_lock = fork_safe_lock()
         self._lock = fork_safe_lock()
         self._limits = settings.limits
         # A batch of items is not an event, so the limit on an event's work does not apply to it.
@@ -82,6 +90,8 @@ class Catalog:
         # Vectors are kept as they came, so that results are bit for bit those of the same vectors
         # in an event.
         self._vectors = np.zeros((1, 0), np.float32)
+        # While a compaction moves the vectors, this has the row in which each item's is.
+        self._vector_rows: Array | None = None
         # These stay as they are when a snapshot brings set fields of its own.
         self._configured_fields = self._sets.fields
         # This counts the sets and JSON of live items. The rest belongs to old versions of items.
@@ -95,12 +105,12 @@ class Catalog:
     @contextmanager
     def contents(self) -> Iterator[Contents]:
         """Locks the catalog and lends its contents, to be read only, and only within the block."""
-        with self._lock:
+        with self._change_lock, self._lock:
             yield Contents(self._ids, self._live, self._stores())
 
     def adopt(self, contents: Contents) -> None:
         """Serves a snapshot, which cannot be changed."""
-        with self._lock:
+        with self._change_lock, self._lock:
             self._ids, self._live, stores = contents
             self._sets, self._json, self._vectors = stores
             self.size = len(self._ids)
@@ -113,7 +123,7 @@ class Catalog:
 
     def expect(self, dimensions: int) -> None:
         """Sets the length of embeddings, unless one is already set or this is over the limit."""
-        with self._lock:
+        with self._change_lock, self._lock:
             if not self.dimensions and dimensions <= self._limits.max_dimensions:
                 self._vectors = np.zeros((len(self._live), dimensions), np.float32)
 
@@ -125,47 +135,70 @@ class Catalog:
         if vectors:
             self.expect(vectors.matrix.shape[1])
             check_dimensions(vectors, self.dimensions)
-        with self._lock:
-            _, rows = self._ids.add(scanner.write([items["id"]]), are_ids=True)
-            distinct_rows = np.unique(rows)
-            row_count = len(self._ids) + 1
-            grow(self._live, row_count)
-            grow(self._vectors, row_count)
-            self._retire(distinct_rows)
-            self._vectors[rows] = vectors.matrix if vectors else 0
-            self._sets.put(rows, values, row_count)
-            self._json.put(rows, items, objects, row_count)
-            self._live[distinct_rows] = True
-            self.size += len(distinct_rows)
-            self._bytes_in_use += self._bytes_of(distinct_rows)
+        id_text = scanner.write([items["id"]])
+        with self._change_lock:
+            self._ids.make_room(id_text, are_ids=True)
+            self._sets.make_room(values)
+            with self._lock:
+                _, rows = self._ids.add(id_text, are_ids=True)
+                distinct_rows = np.unique(rows)
+                row_count = len(self._ids) + 1
+                grow(self._live, row_count)
+                grow(self._vectors, row_count)
+                self._retire(distinct_rows)
+                self._vectors[rows] = vectors.matrix if vectors else 0
+                self._sets.put(rows, values, row_count)
+                self._json.put(rows, items, objects, row_count)
+                self._live[distinct_rows] = True
+                self.size += len(distinct_rows)
+                self._bytes_in_use += self._bytes_of(distinct_rows)
         self._compact_if_wasteful()
 
     def delete(self, ids: Sequence[str | int]) -> None:
         """Removes these items. Ids that are unknown are ignored."""
-        with self._lock:
+        with self._change_lock, self._lock:
             rows = self._ids.find(scanner.write([ids]), self._live)
             self._retire(np.unique(rows))
         self._compact_if_wasteful()
 
     def clear(self) -> None:
         """Removes every item."""
-        with self._lock:
-            self._retire(np.flatnonzero(self._live))
+        with self._change_lock, self._lock:
+            self._live[:] = False
+            self.size = 0
+            self._bytes_in_use = 0
         self._compact_if_wasteful()
 
-    def lookup(self, id_text: Array) -> Lookup:
+    def lookup(self, id_text: Array, readings: Collection[tuple[str, Kind]] = ()) -> Lookup:
         """Finds the items whose ids `scanner.write` wrote.
 
         The catalog is left locked, so use the result in a `with` block, which releases it.
+
+        `readings` has each field and kind that the caller will ask `Lookup.numbers` for. If one
+        needs its whole column, that is read first, while other look-ups go on.
         """
-        self._lock.acquire()
-        try:
-            ids = self._ids
-            items, unknown_count = kernels.find_items(ids.table, ids.seed, self._live, id_text)
-            return Lookup(self._stores(), items, unknown_count > 0, self._compared, self._lock)
-        except BaseException:
+        while True:
+            self._lock.acquire()
+            try:
+                ids = self._ids
+                items, unknown_count = kernels.find_items(ids.table, ids.seed, self._live, id_text)
+                unread = [
+                    key for key in readings if not self._sets.has_numbers_at_hand(*key, items)
+                ]
+                if not unread:
+                    return Lookup(
+                        self._stores(),
+                        items,
+                        unknown_count > 0,
+                        self._compared,
+                        self._lock,
+                        self._vector_rows,
+                    )
+            except BaseException:
+                self._lock.release()
+                raise
             self._lock.release()
-            raise
+            self._read_columns(unread)
 
     def has_loaded(self, field: str) -> bool:
         """Returns whether the catalog keeps this field, so that a request's rule can read it."""
@@ -181,6 +214,7 @@ class Catalog:
 
     def faults_of(self, ids: Sequence[str]) -> dict[str, str]:
         """Returns, by id, why a rule cannot be decided for some of these items."""
+        self._read_columns(self._compared)
         with self._lock:
             rows = self._ids.find(scanner.write([ids]), self._live)
             faults = dict.fromkeys(compress(ids, rows == UNKNOWN), "it is unknown")
@@ -195,22 +229,33 @@ class Catalog:
 
     def categories_of(self, item: str | int) -> list[str]:
         """Returns the categories of the item with this id, or none if it is unknown."""
-        with self.contents() as (ids, live, stores):
-            rows = ids.find(scanner.write([[item]]), live)
-            return stores.sets.values_of(rows[0], "categories")
+        with self._lock:
+            rows = self._ids.find(scanner.write([[item]]), self._live)
+            return self._sets.values_of(rows[0], "categories")
 
     def compact(self) -> None:
-        """Frees what replaced and deleted items took, their values' codes included."""
-        with self._lock:
+        """Frees what replaced and deleted items took, their values' codes included.
+
+        Look-ups go on meanwhile. All but the vectors are built anew beside the old, and then
+        swapped in. The vectors may be most of the memory, so they are moved in place instead.
+        """
+        with self._change_lock:
             live_rows = np.flatnonzero(self._live)
             # The row after the last item is empty, and becomes the new spare row.
             rows = np.append(live_rows, len(self._ids))
-            if len(live_rows) < len(self._ids):
-                self._ids = self._ids.subset(live_rows)
-                shrink_to(self._live, rows)
-                shrink_to(self._vectors, rows)
-            self._sets.keep(rows)
-            self._json.keep(rows)
+            has_dead_rows = len(live_rows) < len(self._ids)
+            ids = self._ids.subset(live_rows) if has_dead_rows else self._ids
+            new = (ids, self._live[rows], self._sets.compacted(rows), self._json.compacted(rows))
+            # Freeing takes time too, so this keeps the old ones until the lock has been released.
+            old = (self._ids, self._live, self._sets, self._json)
+            with self._lock:
+                self._ids, self._live, self._sets, self._json = new
+                self._vector_rows = rows if has_dead_rows else None
+            del old
+            if has_dead_rows:
+                self._move_vectors(rows)
+            if self.checks:
+                self.checks = RuleChecks(self._sets, self.origin)
 
     def vectors_of(self, items: Columns) -> Vectors | None:
         """Returns the decoded embeddings of `items`. Raises `FieldError` for a bad one."""
@@ -222,6 +267,24 @@ class Catalog:
 
     def _stores(self) -> Stores:
         return Stores(self._sets, self._json, self._vectors)
+
+    def _move_vectors(self, rows: Array) -> None:
+        """Moves each item's vector from `rows` to its own row, with look-ups between the steps."""
+        with self._lock:
+            for _ in shrink_in_steps(self._vectors, rows):
+                self._lock.release()
+                try:
+                    sleep(_PAUSE_S)
+                finally:
+                    self._lock.acquire()
+            self._vector_rows = None
+
+    def _read_columns(self, readings: Collection[tuple[str, Kind]]) -> None:
+        """Reads the whole column of each field as that kind, unless that has been done."""
+        with self._change_lock:
+            for field, kind in readings:
+                if field in self._sets.fields:
+                    self._sets.reading(field, kind)
 
     def _retire(self, distinct_rows: Array) -> None:
         """Marks these rows as holding no item. Their memory is freed by `compact`."""

@@ -46,6 +46,8 @@ def warm_up(profiles: Profiles, source: CatalogSource) -> None:
 
 def _catalog_like(source: CatalogSource, event: CandidateList, settings: Settings) -> Catalog:
     catalog = Catalog(settings)
+    # A compaction has kernels of its own for weights and for JSON.
+    catalog.put({"id": [4], "categories": [{"a": 0.5}], "text": ["a"]})
     catalog.put(event.candidates)
     catalog.delete([3])
     catalog.compact()
