@@ -203,13 +203,13 @@ class SetFields:
         weights = np.zeros(0, np.float32)
         if len(self.weights):
             weights = joined_runs(self.weights, begins, sizes)
-        spans[..., 0] = sizes.cumsum().reshape(sizes.shape) - sizes
+        spans[..., 0] = _running_totals(sizes).reshape(sizes.shape) - sizes
 
         in_use = np.zeros(len(self.values), np.bool_)
         in_use[codes] = True
         in_use[self.folded_codes[np.flatnonzero(in_use)]] = True
         old_codes = np.flatnonzero(in_use)
-        new_code_of = in_use.cumsum(dtype=np.int32) - 1
+        new_code_of = _running_totals(in_use) - 1
         folded_codes = new_code_of[self.folded_codes[old_codes]]
 
         kept = copy(self)
@@ -244,6 +244,11 @@ def fold_values(values: Interner, folded_codes: Array, first_code: int) -> None:
     folded_codes[first_code : len(values)] = np.arange(first_code, len(values))
     folded_codes[codes] = BLANK
     folded_codes[codes[np.diff(cells.starts) > 0]] = spelling_codes
+
+
+def _running_totals(counts: Array) -> Array:
+    """Returns the flat cumulative sum. NumPy would hold the GIL if it had to convert as it adds."""
+    return counts.astype(np.int32).ravel().cumsum(dtype=np.int32)
 
 
 def _indices_in(begins: Array, sizes: Array) -> Array:
