@@ -29,10 +29,10 @@ class Answering(BaseHTTPRequestHandler):
         status, body = self.server.answers.get(self.path, (404, {"error_code": 40403}))
         self.server.last_headers = self.headers
         self.send_response(status)
-        if status == 429 and "wait" in body:
+        if status == 429 and isinstance(body, dict) and "wait" in body:
             self.send_header("Retry-After", body["wait"])
         if status == 307:
-            self.send_header("Location", "/moved")
+            self.send_header("Location", body.decode() or "/moved")
         self.end_headers()
         self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
@@ -46,14 +46,21 @@ def server():
         server.asked = []
         server.answers = {"/schemas/ids/7": (200, {"schema": AVSC})}
         yield server
-        server.shutdown()
+        # Shutting down a server that never started would wait for ever.
+        if hasattr(server, "thread"):
+            server.shutdown()
 
 
-def reading(server, scheme="http", **registry):
+def url_of(server, scheme="http"):
+    """Starts the server if need be, and returns its URL."""
     if not hasattr(server, "thread"):
         server.thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         server.thread.start()
-    url = f"{scheme}://127.0.0.1:{server.server_port}/"
+    return f"{scheme}://127.0.0.1:{server.server_port}/"
+
+
+def reading(server, scheme="http", **registry):
+    url = url_of(server, scheme)
     return handler_for({"format": "avro", "fields": FIELDS}, registry={"url": url} | registry)
 
 
@@ -118,8 +125,13 @@ def test_an_id_that_cannot_be_used_is_a_dead_letter_until_it_can(server, answer,
         (404, b"<h1>Not Found</h1>"),
         (200, b"<h1>Sign in</h1>"),
         (200, {}),
+        (200, {"schema": AVSC, "schemaType": 7}),
+        (200, {"schema": AVSC, "references": [{"name": "no subject"}]}),
+        (200, {"schema": AVSC, "references": [{"subject": None, "version": 1}]}),
+        (200, {"schema": AVSC, "references": "none"}),
+        (307, b"http://[127.0.0.1/"),
     ],
-    ids=str,
+    ids=lambda answer: str(answer).replace(repr(AVSC), "AVSC"),
 )
 def test_no_other_answer_is_the_fault_of_the_record(server, answer):
     handler = reading(server, username="u", password=SECRET)
@@ -216,8 +228,20 @@ def test_a_frame_that_holds_no_id_for_the_registry_is_named(server):
         assert name in handler.handle(frame + VALUE).metric["error"]["message"]
 
 
-@pytest.mark.parametrize(("body", "pause_s"), [({}, 1), ({"wait": "7"}, 7), ({"wait": "999"}, 60)])
+@pytest.mark.parametrize(
+    ("body", "pause_s"),
+    [
+        ({}, 1),
+        ({"wait": "7"}, 7),
+        ({"wait": "999"}, 60),
+        ({"wait": "Thu, 01 Jan 1970 00:02:00 GMT"}, 20),
+        ({"wait": "Thu, 01 Jan 1970 00:00:00 GMT"}, 1),
+        ({"wait": "Thu, 01 Jan 99999999999999999999 00:00:00 GMT"}, 1),
+        ({"wait": "soon"}, 1),
+    ],
+)
 def test_nothing_is_sent_for_a_while_after_429(server, monkeypatch, body, pause_s):
+    monkeypatch.setattr(registry_client, "time", lambda: 100)
     handler = reading(server)
     good = server.answers.copy()
     server.answers["/schemas/ids/7"] = 429, body
@@ -250,3 +274,54 @@ def test_oauth_sends_a_token_and_never_the_secret(server):
     assert [header for _, header in server.asked] == ["Bearer t2", "Bearer t2", "Bearer t3"]
     assert server.last_headers["target-sr-cluster"] == "lsrc-1"
     assert server.last_headers["Confluent-Identity-Pool-Id"] == "pool-2"
+
+
+@pytest.mark.parametrize(
+    "limited",
+    [
+        "/schemas/ids/8?subject=in-value",
+        "/schemas/ids/8/versions?subject=in-value&deleted=true",
+        "/subjects/a/versions/1?deleted=true",
+    ],
+)
+def test_429_at_any_step_makes_the_record_wait(server, monkeypatch, limited):
+    union = {"schema": '["shop.Recs"]', "references": [{"subject": "a", "version": 1}]}
+    good = {
+        "/schemas/ids/8?subject=in-value": (200, union),
+        "/subjects/a/versions/1?deleted=true": (200, {"schema": AVSC}),
+    }
+    value = b"\0\0\0\0\x08\0" + VALUE
+    handler = reading(server)
+    server.answers = good | {limited: (429, b"<h1>Slow down</h1>")}
+    with pytest.raises(Unavailable, match="fewer requests"):
+        handler.handle(value, (), "in")
+    server.answers = good
+    monkeypatch.setattr(registry_client, "monotonic", lambda: float("inf"))
+    assert handler.handle(value, (), "in").result
+
+
+def test_an_id_is_asked_for_alone_if_its_subject_does_not_have_it(server):
+    assert reading(server).handle(FRAMED, (), "in").result
+    paths = [path for path, _ in server.asked]
+    assert paths == ["/schemas/ids/7?subject=in-value", "/schemas/ids/7"]
+
+
+def test_a_chain_of_references_has_a_limit(server, monkeypatch):
+    def referring_to(version):
+        return 200, {"schema": AVSC, "references": [{"subject": "a", "version": version}]}
+
+    monkeypatch.setattr(avro_format, "_MAX_REFERENCES", 3)
+    server.answers = {
+        f"/subjects/a/versions/{n}?deleted=true": referring_to(n + 1) for n in range(9)
+    }
+    server.answers["/schemas/ids/7"] = referring_to(1)
+    error = reading(server).handle(FRAMED).metric["error"]
+    assert error["message"] == "schema 7: the schema refers to more than 3 others"
+
+
+def test_a_token_endpoint_that_redirects_to_nowhere_makes_the_record_wait(server, monkeypatch):
+    monkeypatch.setattr(Answering, "do_POST", Answering.do_GET, raising=False)
+    server.answers["/token"] = 307, b"http://[127.0.0.1/"
+    token_url = f"http://127.0.0.1:{server.server_port}/token"
+    with pytest.raises(Unavailable, match="malformed"):
+        reading(server, username="u", password=SECRET, token_url=token_url).handle(FRAMED)

@@ -83,7 +83,7 @@ SLOW_TO_READ = {
 def test_an_event_that_would_keep_others_waiting_is_handed_on(name, patience):
     handler = Handler(load_settings())
     with pytest.raises(TooSlow):
-        handler.handle(encode(SLOW_TO_READ[name]), (), patience)
+        handler.handle(encode(SLOW_TO_READ[name]), patience=patience)
 
 
 def test_letters_past_latin_1_cost_more_to_compare():

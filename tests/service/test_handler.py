@@ -43,7 +43,7 @@ def test_slow_events_are_left_for_a_thread_and_served_there():
         event("text", 50, profile="text", columns={"text": ["abc" * 300] * 50}),
     ]
     with pytest.raises(TooSlow):
-        handler.prepare(slow[0], (), ON_THE_LOOP)
+        handler.prepare(slow[0], patience=ON_THE_LOOP)
     assert all(handler.prepare(value).is_slow for value in slow[1:])
-    assert not handler.prepare(event("light"), (), ON_THE_LOOP).is_slow
+    assert not handler.prepare(event("light"), patience=ON_THE_LOOP).is_slow
     assert all(handler.handle(value).result for value in slow)

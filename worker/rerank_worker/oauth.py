@@ -18,6 +18,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from rerank_worker.config.tls import verifying_context
+from rerank_worker.urls import url_opener
 
 _TIMEOUT_S = 5
 _MAX_RESPONSE_BYTES = 2**20
@@ -78,8 +79,7 @@ class ClientCredentials:
             form["scope"] = self.scope
         request = urllib.request.Request(self.url, urlencode(form).encode())
         request.add_unredirected_header("Authorization", f"Basic {self._basic_credentials}")
-        context = verifying_context()
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_S, context=context) as response:
+        with url_opener(verifying_context()).open(request, timeout=_TIMEOUT_S) as response:
             return bytes(response.read(_MAX_RESPONSE_BYTES))
 
     @property

@@ -124,6 +124,6 @@ def test_only_a_record_of_many_values_is_left_for_a_thread(tmp_path):
     schema = json.dumps(record("Event", blob="bytes", numbers=array("long")))
     (tmp_path / "event.avsc").write_text(schema)
     handler = handler_for({"format": "avro", "schema": tmp_path / "event.avsc"})
-    handler.prepare(as_avro({"blob": bytes(200_000), "numbers": []}, schema), (), ON_THE_LOOP)
+    handler.prepare(as_avro({"blob": bytes(200_000), "numbers": []}, schema), patience=ON_THE_LOOP)
     with pytest.raises(TooSlow):
-        handler.prepare(b"\0" + avro_long(200_000) + bytes(200_001), (), ON_THE_LOOP)
+        handler.prepare(b"\0" + avro_long(200_000) + bytes(200_001), patience=ON_THE_LOOP)

@@ -164,6 +164,6 @@ def test_a_schema_that_cannot_be_used_stops_the_start(tmp_path, name, content, m
 
 
 def test_only_a_record_of_many_values_is_left_for_a_thread(handler):
-    handler.prepare(field(99, bytes(200_000)), (), ON_THE_LOOP)
+    handler.prepare(field(99, bytes(200_000)), patience=ON_THE_LOOP)
     with pytest.raises(TooSlow):
-        handler.prepare(field(99, b"") * 200_000, (), ON_THE_LOOP)
+        handler.prepare(field(99, b"") * 200_000, patience=ON_THE_LOOP)

@@ -170,7 +170,7 @@ def prepare_if_up(self, value, *rest):
         raise Unavailable("the registry does not answer")
     return prepare(self, value, *rest)
 Handler.prepare = prepare_if_up
-Handler.may_block = lambda self, value, headers: {blocks} and b"schema" in value
+Handler.may_block = lambda self, value, *_: {blocks} and b"schema" in value
 """)
 
 

@@ -39,8 +39,12 @@ class ChangeFormat:
 
     def __init__(self, settings: Settings) -> None:
         source = settings.catalog
+        self._topic = source.topic
         client = registry.connect(settings.registry)
-        self._value_format = wire_format(source.value_encoding, client, settings.limits)
+        shares_file = source.key_encoding.schema_file == source.schema_file
+        self._value_format = wire_format(
+            source.value_encoding, client, settings.limits, shares_file=shares_file
+        )
         self._has_key_schema = bool(source.key_schema or source.key_message)
         # With neither a schema nor a registry, keys can only be text.
         self._key_format = None
@@ -62,7 +66,7 @@ class ChangeFormat:
             is_framed = schema_id is not None
         try:
             if self._key_format and (self._has_key_schema or is_framed):
-                return _id_in(self._key_format.decode(key, headers))
+                return _id_in(self._key_format.decode(key, headers, self._topic))
             if _JSON_KEY.fullmatch(key):
                 return _id_in(orjson.loads(key))
             return key.decode()
@@ -80,7 +84,7 @@ class ChangeFormat:
         """
         if value is None:
             return Operation.DELETE, {}
-        document = self._value_format.decode(value, headers)
+        document = self._value_format.decode(value, headers, self._topic)
         payload = _without_connect_envelope(document)
         if payload is None:
             return Operation.DELETE, {}

@@ -14,19 +14,26 @@ Part = Literal["key", "value"]
 SchemaId = int | UUID
 
 FRAME_BYTES = 5  # a zero byte, then the id
+_GUID_FRAME_BYTES = 17  # a byte of 1, then the GUID
+# No file nests its messages so deeply that their indexes take more than this.
+_MAX_INDEX_BYTES = 128
 # Glue's frame has its version, 3; 0 or 5 for plain or zlib; and the schema's UUID.
 _GLUE_STARTS = (b"\3\0", b"\3\5")
 _GLUE_FRAME_BYTES = 18
 
 
 class RecordValue(bytes):
-    """A record's value that takes its headers along, since its schema's id may be in one."""
+    """A record's value that takes along its headers and its topic, which may name its schema."""
 
     headers: Sequence[Header]
+    topic: str | None
 
-    def __new__(cls, value: bytes, headers: Sequence[Header] = ()) -> Self:
+    def __new__(
+        cls, value: bytes, headers: Sequence[Header] = (), topic: str | None = None
+    ) -> Self:
         made = super().__new__(cls, value)
         made.headers = headers
+        made.topic = topic
         return made
 
 
@@ -36,9 +43,16 @@ def frame(schema_id: int) -> bytes:
 
 def id_in_header(headers: Sequence[Header], part: Part) -> SchemaId | None:
     found = dict(headers).get(f"__{part}_schema_id") or b""
-    if found[:1] == b"\1" and len(found) >= 17:
-        return UUID(bytes=bytes(found[1:17]))
+    if found[:1] == b"\1" and len(found) >= _GUID_FRAME_BYTES:
+        return UUID(bytes=bytes(found[1:_GUID_FRAME_BYTES]))
     return _id_in_frame(found)
+
+
+def indexes_in_header(headers: Sequence[Header], part: Part) -> bytes:
+    """Returns what follows the schema's id in its header, which for Protobuf is the indexes."""
+    found = dict(headers).get(f"__{part}_schema_id") or b""
+    start = _GUID_FRAME_BYTES if found[:1] == b"\1" else FRAME_BYTES
+    return bytes(found[start : start + _MAX_INDEX_BYTES])
 
 
 def unframe(value: bytes, headers: Sequence[Header], part: Part) -> tuple[SchemaId | None, int]:

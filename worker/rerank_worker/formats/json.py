@@ -22,7 +22,11 @@ class Json:
         self._most, self._part = most_containers(limits), part
 
     def decode(
-        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+        self,
+        value: bytes,
+        headers: Sequence[Header] = (),
+        topic: str | None = None,
+        budget: Budget | None = None,
     ) -> Any:
         size = self._size_of(value)
         if budget:
@@ -42,13 +46,22 @@ class Json:
             )
         raise InputError(f"not JSON: {problem}", "invalid_json")
 
-    def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
+    def may_block(
+        self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None
+    ) -> bool:
         return False
 
     def encode(self, document: Any, topic: str) -> bytes:
         return encode(document)
 
-    def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
+    def rewrite(
+        self,
+        value: bytes,
+        headers: Sequence[Header],
+        document: Any,
+        cut: Cut,
+        topic: str | None = None,
+    ) -> bytes:
         return value[: FRAME_BYTES * (value[:1] == b"\0")] + encode(cut.applied(document))
 
     def _size_of(self, value: bytes) -> RecordSize:

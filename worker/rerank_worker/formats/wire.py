@@ -21,20 +21,36 @@ from rerank_worker.formats.registry import RegistryClient
 
 
 class WireFormat(Protocol):
-    """Any thread may use one. Whatever needs the registry raises `Unavailable` while it is down."""
+    """Any thread may use one. Whatever needs the registry raises `Unavailable` while it is down.
+
+    `topic` is the one that a record came from, if any. It decides the context of a schema's id.
+    """
 
     def decode(
-        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+        self,
+        value: bytes,
+        headers: Sequence[Header] = (),
+        topic: str | None = None,
+        budget: Budget | None = None,
     ) -> Any:
         """Returns the document, having paid `budget` for it. Raises `InputError`."""
 
-    def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
+    def may_block(
+        self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None
+    ) -> bool:
         """Returns whether `decode` would ask the registry."""
 
     def encode(self, document: Any, topic: str) -> bytes:
         """The document as a producer to `topic` would write it. Raises `InputError`."""
 
-    def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
+    def rewrite(
+        self,
+        value: bytes,
+        headers: Sequence[Header],
+        document: Any,
+        cut: Cut,
+        topic: str | None = None,
+    ) -> bytes:
         """`value`, which decoded to `document`, with `cut` made and nothing else changed."""
 
 
@@ -44,18 +60,20 @@ def wire_format(
     limits: Limits,
     part: Part = "value",
     columns_at: str | None = None,
+    shares_file: bool = False,
 ) -> WireFormat:
     """Raises `ConfigError` for a missing extra, or a schema that cannot be used.
 
     `encoding` has the format, schema and message. `part` says whether keys or values will be read.
     `columns_at` is the path of a list of objects that the format may give as `Transposed` columns.
+    `shares_file` says that one .proto file has the messages of both keys and values.
     """
     made: WireFormat
     keys = tuple(columns_at.split(".")) if columns_at else ()
     if encoding.format == "avro":
         made = _extra("avro").Avro(encoding, registry, limits, part, keys)
     elif encoding.format == "protobuf":
-        made = _extra("protobuf").Protobuf(encoding, registry, limits, part, keys)
+        made = _extra("protobuf").Protobuf(encoding, registry, limits, part, keys, shares_file)
     else:
         made = Json(limits, part)
     return made

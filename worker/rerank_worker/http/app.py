@@ -127,7 +127,7 @@ class App:
         if not handler.may_block(body):
             began = time.monotonic()
             try:
-                prepared = handler.prepare(body, (), ON_THE_LOOP)
+                prepared = handler.prepare(body, patience=ON_THE_LOOP)
                 if isinstance(prepared, Outcome):
                     return prepared
                 if not prepared.is_slow:
@@ -143,7 +143,7 @@ class App:
     def _serve_slow(self, body: bytes) -> Outcome:
         handler = self._reloader.handler
         try:
-            return handler.handle(body, (), ON_A_THREAD)
+            return handler.handle(body, patience=ON_A_THREAD)
         except TooSlow:
             return in_a_child(lambda: handler.handle(body))
 

@@ -35,6 +35,7 @@ class Sent(NamedTuple):
     value: bytes
     headers: Sequence[Header]
     document: Any
+    topic: str | None
 
 
 class Prepared(NamedTuple):
@@ -87,29 +88,39 @@ class Handler:
         warm_up(self.profiles, self.settings.catalog)
 
     def handle(
-        self, value: bytes | None, headers: Sequence[Header] = (), patience: Patience = ALONE
+        self,
+        value: bytes | None,
+        headers: Sequence[Header] = (),
+        topic: str | None = None,
+        patience: Patience = ALONE,
     ) -> Outcome:
-        return self._finished(self.prepare(value, headers, patience))
+        return self._finished(self.prepare(value, headers, topic, patience))
 
     def handle_event(self, event: Any) -> Outcome:
         """Serves JSON text or a document, as files have them, whatever `[input] format` is."""
         return self._finished(self._prepare(event, (), self._json, ALONE))
 
-    def may_block(self, value: bytes | None, headers: Sequence[Header] = ()) -> bool:
+    def may_block(
+        self, value: bytes | None, headers: Sequence[Header] = (), topic: str | None = None
+    ) -> bool:
         """Returns whether serving a record may have to wait for the registry."""
         if self.output.unregistered:
             return True
-        return value is not None and self.format.may_block(value, headers)
+        return value is not None and self.format.may_block(value, headers, topic)
 
     def prepare(
-        self, value: bytes | None, headers: Sequence[Header] = (), patience: Patience = ALONE
+        self,
+        value: bytes | None,
+        headers: Sequence[Header] = (),
+        topic: str | None = None,
+        patience: Patience = ALONE,
     ) -> Prepared | Outcome:
         """The first half of `handle`, which does all but rank."""
         if self.output.unregistered:
             self.output.register()
         if value is None:
             return _timed(skipped("tombstone", "the record has no value"), perf_counter_ns())
-        return self._prepare(value, headers, self.format, patience)
+        return self._prepare(value, headers, self.format, patience, topic)
 
     def finish(self, prepared: Prepared) -> Outcome:
         """The second half of `handle`."""
@@ -120,7 +131,9 @@ class Handler:
             if sent := prepared.sent:
                 rows, total = ranking[0].rows.tolist(), len(request.event.candidates["id"])
                 cut = self.mapping.cut(sent.document, rows, total)
-                result = sent.format.rewrite(sent.value, sent.headers, sent.document, cut)
+                result = sent.format.rewrite(
+                    sent.value, sent.headers, sent.document, cut, sent.topic
+                )
             else:
                 listed = results.diversified_list(request, ranking, warnings)
                 result = json.encode(listed)
@@ -137,32 +150,34 @@ class Handler:
         value: bytes | None,
         headers: Sequence[Header],
         message: str,
+        topic: str | None = None,
         patience: Patience = ALONE,
     ) -> Outcome:
         """The outcome of a record that is too old to serve. It fetches no schema for it."""
         self.output.register()
         request_id = None
-        if value is not None and not self.format.may_block(value, headers):
+        if value is not None and not self.format.may_block(value, headers, topic):
             with suppress(InputError):
                 budget = Budget(self.settings.limits, patience)
-                request_id = self.mapping.request_id(self.decode(value, headers, budget))
+                request_id = self.mapping.request_id(self.decode(value, headers, topic, budget))
         return skipped("stale", message, request_id)
 
     def decode(
         self,
         value: bytes | bytearray | memoryview | str,
         headers: Sequence[Header] = (),
+        topic: str | None = None,
         budget: Budget | None = None,
     ) -> Any:
         """A record's value as a document. A string is always JSON. Raises `InputError`."""
         if isinstance(value, str):
             return self._decode(value.encode(errors="surrogatepass"), (), self._json, budget)
-        return self._decode(bytes(value), headers, self.format, budget)
+        return self._decode(bytes(value), headers, self.format, budget, topic)
 
     def document(self, event: Any) -> Any:
         """Decodes a `RecordValue`, and parses other bytes as JSON, whatever `[input] format` is."""
         if isinstance(event, RecordValue):
-            return self.decode(event, event.headers)
+            return self.decode(event, event.headers, event.topic)
         return self._decode(event, (), self._json, None)
 
     def request(
@@ -196,29 +211,39 @@ class Handler:
             raise self.mapping.located(error, document) from None
 
     def _decode(
-        self, value: Any, headers: Sequence[Header], wire: WireFormat, budget: Budget | None
+        self,
+        value: Any,
+        headers: Sequence[Header],
+        wire: WireFormat,
+        budget: Budget | None,
+        topic: str | None = None,
     ) -> Any:
         if not isinstance(value, bytes):
             if budget and isinstance(value, Binary):
                 budget.pay_for_record(value.size)
             return value
         self.settings.limits.check("max_event_bytes", len(value), "bytes")
-        return wire.decode(value, headers, budget)
+        return wire.decode(value, headers, topic, budget)
 
     def _prepare(
-        self, value: Any, headers: Sequence[Header], wire: WireFormat, patience: Patience
+        self,
+        value: Any,
+        headers: Sequence[Header],
+        wire: WireFormat,
+        patience: Patience,
+        topic: str | None = None,
     ) -> Prepared | Outcome:
         began, document, sent = perf_counter_ns(), None, None
         budget = Budget(self.settings.limits, patience)
         try:
-            document = self._decode(value, headers, wire, budget)
+            document = self._decode(value, headers, wire, budget, topic)
             request = self.request(document, budget=budget)
         except Unavailable, TooSlow:
             raise
         except Exception as error:
             return _timed(_rejection(error, self.mapping.request_id(document)), began)
         if self._keeps_shape:
-            sent = Sent(wire, value if isinstance(value, bytes) else b"", headers, document)
+            sent = Sent(wire, value if isinstance(value, bytes) else b"", headers, document, topic)
         spent_ns = perf_counter_ns() - began
         shadow = self._shadow(request, document) if request.profile.config.shadow else None
         return Prepared(request, spent_ns, sent, shadow)

@@ -17,12 +17,17 @@ from rerank_worker.formats.avro.schema import BadSchema, Schema, fingerprint_of
 from rerank_worker.formats.documents import Cut
 from rerank_worker.formats.framing import Header, Part, SchemaId, frame, refuse_glue_frame, unframe
 from rerank_worker.formats.paths import Keys
-from rerank_worker.formats.registry import Registered, RegistryClient
+from rerank_worker.formats.registry import Registered, RegistryClient, subject_of
 
 # An id that cannot be used is asked about again after this long, as it may have been added since.
 _RETRY_S, _MAX_UNUSABLE = 5.0, 1000
 # In Avro's single-object encoding, these bytes and the schema's fingerprint come before the record.
 _SINGLE_OBJECT = b"\xc3\x01"
+# No real schema refers to so many, and a longer chain would exhaust Python's stack.
+_MAX_REFERENCES = 500
+
+# An id is unique only within a context, and topics may be in different ones.
+type _Key = tuple[str | None, SchemaId]
 
 
 class Avro:
@@ -44,15 +49,19 @@ class Avro:
             self._source = registry
         else:
             raise ConfigError('format = "avro" needs a schema, or a [registry] url')
-        self._schemas: dict[SchemaId, Schema] = {}
-        self._unusable: dict[SchemaId, tuple[float, str]] = {}
+        self._schemas: dict[_Key, Schema] = {}
+        self._unusable: dict[_Key, tuple[float, str]] = {}
         self._latest: dict[str, tuple[bytes, Schema]] = {}
         walkers.warm_up_avro()
 
     def decode(
-        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+        self,
+        value: bytes,
+        headers: Sequence[Header] = (),
+        topic: str | None = None,
+        budget: Budget | None = None,
     ) -> Any:
-        schema, start = self._schema_of(value, headers)
+        schema, start = self._schema_of(value, headers, topic)
         try:
             document, end = schema.read(value, start, budget)
             if end < len(value):
@@ -63,11 +72,13 @@ class Avro:
             raise
         return document
 
-    def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
+    def may_block(
+        self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None
+    ) -> bool:
         if isinstance(self._source, Schema):
             return False
         schema_id, _ = unframe(value, headers, self._part)
-        return schema_id is not None and schema_id not in self._schemas
+        return schema_id is not None and (topic, schema_id) not in self._schemas
 
     def encode(self, document: Any, topic: str) -> bytes:
         if isinstance(self._source, Schema):
@@ -80,12 +91,21 @@ class Avro:
         prefix, schema = self._latest[subject]
         return prefix + schema.write(document)
 
-    def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
-        schema, start = self._schema_of(value, headers)
+    def rewrite(
+        self,
+        value: bytes,
+        headers: Sequence[Header],
+        document: Any,
+        cut: Cut,
+        topic: str | None = None,
+    ) -> bytes:
+        schema, start = self._schema_of(value, headers, topic)
         rewrite = Rewrite(schema, value, start, cut)
         return value[:start] + rewrite.value(schema.types.root, cut.places)
 
-    def _schema_of(self, value: bytes, headers: Sequence[Header]) -> tuple[Schema, int]:
+    def _schema_of(
+        self, value: bytes, headers: Sequence[Header], topic: str | None
+    ) -> tuple[Schema, int]:
         if isinstance(self._source, Schema):
             single_object = self._single_object_frame
             return self._source, len(single_object) if value.startswith(single_object) else 0
@@ -97,7 +117,8 @@ class Avro:
                 raise InputError(problem, "invalid_record")
             seems = "is JSON, and " if value[:1] == b"{" else ""
             raise InputError(f"not Avro: it {seems}has no schema id", "invalid_record")
-        return self._schemas.get(schema_id) or self._fetch(schema_id, self._source), start
+        key = topic, schema_id
+        return self._schemas.get(key) or self._fetch(key, self._source), start
 
     def _refuse_frame(self, value: bytes, headers: Sequence[Header], error: InputError) -> None:
         """Raises a fuller error if a frame explains why the file's schema cannot read a record."""
@@ -110,18 +131,19 @@ class Avro:
             return
         raise InputError(f"{error}. {advice}", error.code) from None
 
-    def _fetch(self, schema_id: SchemaId, registry: RegistryClient) -> Schema:
-        until, problem = self._unusable.get(schema_id, (0.0, ""))
+    def _fetch(self, key: _Key, registry: RegistryClient) -> Schema:
+        topic, schema_id = key
+        until, problem = self._unusable.get(key, (0.0, ""))
         if monotonic() >= until:
             try:
-                if found := registry.by_id(schema_id):
-                    return self._schemas.setdefault(schema_id, self._built(found, registry))
+                if found := registry.by_id(schema_id, subject_of(topic, self._part)):
+                    return self._schemas.setdefault(key, self._built(found, registry))
                 problem = "the registry does not have it"
             except InputError as error:
                 problem = str(error)
             if len(self._unusable) >= _MAX_UNUSABLE:
                 self._unusable.clear()
-            self._unusable[schema_id] = monotonic() + _RETRY_S, problem
+            self._unusable[key] = monotonic() + _RETRY_S, problem
         raise InputError(f"schema {schema_id}: {problem}", "unknown_schema")
 
     def _built(self, found: Registered, registry: RegistryClient) -> Schema:
@@ -140,6 +162,8 @@ def _gather(found: Registered, registry: RegistryClient, into: dict[tuple[str, i
     """Adds each schema that `found` refers to, after those that it refers to in turn."""
     for reference in found.references:
         if reference not in into:
+            if len(into) >= _MAX_REFERENCES:
+                raise InputError(f"the schema refers to more than {_MAX_REFERENCES} others")
             into[reference] = None  # ends a cycle
             if not (inner := registry.by_subject(*reference)):
                 raise InputError(f"the registry lacks {reference[0]!a}, which the schema needs")

@@ -1,11 +1,10 @@
-"""Protobuf records, bare or framed. The configured schema reads both, so no registry is asked."""
+"""Protobuf records, bare or framed. The configured schema reads both."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from google.protobuf import json_format, message_factory
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError, Message
 
 from rerank_worker.config.budget import Budget, RecordSize
@@ -14,12 +13,29 @@ from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats import walkers
 from rerank_worker.formats.documents import Cut, Places, binary, most_containers, most_values
-from rerank_worker.formats.framing import Header, Part, frame, refuse_glue_frame, unframe
+from rerank_worker.formats.framing import (
+    FRAME_BYTES,
+    Header,
+    Part,
+    frame,
+    indexes_in_header,
+    refuse_glue_frame,
+    unframe,
+)
 from rerank_worker.formats.paths import Keys
 from rerank_worker.formats.protobuf.fields import MessageFields
+from rerank_worker.formats.protobuf.indexes import (
+    names_in_descriptor,
+    names_in_registered,
+    write_indexes,
+)
 from rerank_worker.formats.protobuf.schema import load_message, walk_tables
+from rerank_worker.formats.protobuf.type_check import Frame, TypeCheck
 from rerank_worker.formats.protobuf.values import documents, is_wrapper
 from rerank_worker.formats.registry import RegistryClient
+
+# Without a registry, the check of a frame may parse the whole record twice.
+_QUICK_TO_CHECK_BYTES = 2**17
 
 
 class Protobuf:
@@ -30,6 +46,7 @@ class Protobuf:
         limits: Limits,
         part: Part,
         columns_at: Keys,
+        shares_file: bool,
     ) -> None:
         assert encoding.schema_file and encoding.message
         self._descriptor = load_message(encoding.schema_file, encoding.message)
@@ -39,12 +56,22 @@ class Protobuf:
         self._bounds = most_values(limits), most_containers(limits)
         self._registry, self._part, self._columns_at = registry, part, columns_at
         self._frames: dict[str, bytes] = {}
+        # A producer has a file each for keys and values, so one that has both is in another order.
+        # A key has too few values to show that its indexes mislead.
+        trusts_order = part == "value" and not shares_file
+        self._check = TypeCheck(self._descriptor, registry, part, trusts_order, self._parse_as)
         walkers.warm_up_protobuf()
 
     def decode(
-        self, value: bytes, headers: Sequence[Header] = (), budget: Budget | None = None
+        self,
+        value: bytes,
+        headers: Sequence[Header] = (),
+        topic: str | None = None,
+        budget: Budget | None = None,
     ) -> Any:
-        start = self._start(value, headers)
+        start, framed_as = self._unframe(value, headers, topic)
+        if framed_as:
+            self._check.check(framed_as, value, start)
         values, containers = self._bounds
         end, values_left, containers_left = walkers.walk_protobuf(
             np.frombuffer(value, np.uint8), start, *self._tables, values, containers
@@ -60,14 +87,21 @@ class Protobuf:
         document = documents([self._parse(value[start:])], self._descriptor, self._columns_at)[0]
         return binary(document, self._fields, size)
 
-    def may_block(self, value: bytes, headers: Sequence[Header] = ()) -> bool:
-        return False
+    def may_block(
+        self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None
+    ) -> bool:
+        if len(value) <= _QUICK_TO_CHECK_BYTES and not self._registry:
+            return False
+        _, framed_as = self._unframe(value, headers, topic)
+        return framed_as is not None and not self._check.is_settled(framed_as)
 
     def encode(self, document: Any, topic: str) -> bytes:
         """Framed if the registry has a schema for the topic, and else bare."""
         if topic not in self._frames:
             found = self._registry and self._registry.by_subject(f"{topic}-{self._part}")
-            self._frames[topic] = frame(found.id) + self._indexes() if found and found.id else b""
+            self._frames[topic] = (
+                frame(found.id) + self._indexes(found.text) if found and found.id else b""
+            )
         try:
             message = json_format.ParseDict(document, self._type())
             return self._frames[topic] + message.SerializeToString(deterministic=True)
@@ -75,9 +109,16 @@ class Protobuf:
             problem = ascii(str(error).partition("\n")[0][:200])[1:-1]
             raise InputError(f"it does not fit the Protobuf message: {problem}") from None
 
-    def rewrite(self, value: bytes, headers: Sequence[Header], document: Any, cut: Cut) -> bytes:
+    def rewrite(
+        self,
+        value: bytes,
+        headers: Sequence[Header],
+        document: Any,
+        cut: Cut,
+        topic: str | None = None,
+    ) -> bytes:
         """The library keeps the fields that the schema lacks, and writes them back."""
-        start = self._start(value, headers)
+        start, _ = self._unframe(value, headers, topic)
         message = self._parse(value[start:])
         _cut(message, cut.places, cut)
         return value[:start] + message.SerializePartialToString(deterministic=True)
@@ -88,32 +129,45 @@ class Protobuf:
         except DecodeError:
             raise walkers.refusal(walkers.BROKEN, "Protobuf", *self._bounds) from None
 
-    def _start(self, value: bytes, headers: Sequence[Header]) -> int:
-        """Past any frame. No message begins with a zero byte, so a bare one is never mistaken."""
-        at = unframe(value, headers, self._part)[1]
+    def _parse_as(self, descriptor: Any, data: bytes) -> Message | None:
+        """Parses data as any message, within the same bounds. Returns None if it is not one."""
+        array = np.frombuffer(data, np.uint8)
+        if walkers.walk_protobuf(array, 0, *walk_tables(descriptor), *self._bounds)[0] < 0:
+            return None
+        try:
+            return message_factory.GetMessageClass(descriptor).FromString(data)
+        except DecodeError:
+            return None
+
+    def _unframe(
+        self, value: bytes, headers: Sequence[Header], topic: str | None
+    ) -> tuple[int, Frame | None]:
+        """Returns where the message begins, and its frame if that has indexes.
+
+        No message begins with a zero byte, so a bare one is never mistaken for a framed one.
+        """
+        schema_id, at = unframe(value, headers, self._part)
+        if schema_id is None:
+            return 0, None
         if at:  # a count of numbers follows, which lead to the message within its file
             count = value[at] // 2 if at < len(value) else 0
             for _ in range(1 + count):
                 at += 2 if value[at : at + 1] >= b"\x80" else 1
-        return at
+            indexes = value[FRAME_BYTES:at]
+        else:
+            indexes = indexes_in_header(headers, self._part)
+        return at, Frame(topic, schema_id, indexes) if indexes else None
 
-    def _indexes(self) -> bytes:
-        """Where the message is in its file, as a frame gives it."""
-        indexes, message = list[int](), self._descriptor
-        while message:
-            outer = message.containing_type
-            siblings = outer.nested_types if outer else _messages_of(message.file)
-            indexes.insert(0, [each.name for each in siblings].index(message.name))
-            message = outer
-        return b"".join(map(_zigzag, [0] if indexes == [0] else [len(indexes), *indexes]))
-
-
-def _messages_of(file: Any) -> Any:
-    return FileDescriptorProto.FromString(file.serialized_pb).message_type
-
-
-def _zigzag(number: int) -> bytes:
-    return bytes([2 * number] if number < 64 else [2 * number & 0x7F | 0x80, number >> 6])
+    def _indexes(self, registered_text: str) -> bytes:
+        """Returns where the message is in the registry's file, or else in the local one."""
+        local_names = names_in_descriptor(self._descriptor.file.serialized_pb)
+        places = (
+            indexes
+            for names in (*names_in_registered(registered_text), local_names)
+            for indexes, name in names.items()
+            if name == self._descriptor.full_name
+        )
+        return write_indexes(next(places))
 
 
 def _cut(holder: Any, places: Places, cut: Cut) -> None:

@@ -35,7 +35,7 @@ async def latest_records(
                 for record in records:
                     if record.value is not None and bytes_left > 0:
                         place = f"{topic} partition {record.partition} offset {record.offset}"
-                        sample.append((place, RecordValue(record.value, record.headers)))
+                        sample.append((place, RecordValue(record.value, record.headers, topic)))
                         bytes_left -= len(record.value)
             consumer.pause(partition)
     return sample

@@ -27,6 +27,8 @@ async def show_records(
     """
     wire = wire_format(settings.input, registry.connect(settings.registry), settings.limits)
     binary_format = None if settings.input.format == "json" else wire
+    # An output in the input's shape keeps the schema's id that it had on the input topic.
+    written_for = settings.topics.inputs[0] if topic == settings.topics.output else topic
     async with standalone_consumer(settings.kafka, [topic]) as consumer:
         if back is not None:
             partitions = list(consumer.assignment())
@@ -37,11 +39,11 @@ async def show_records(
         shown = 0
         while count is None or shown < count:
             record = await consumer.getone()
-            show(_as_document(record, binary_format))
+            show(_as_document(record, binary_format, written_for))
             shown += 1
 
 
-def _as_document(record: Record, binary_format: WireFormat | None) -> object:
+def _as_document(record: Record, binary_format: WireFormat | None, topic: str) -> object:
     """Returns a record's value. A dead letter, or a refusal with no body, shows its error."""
     headers = {name: (value or b"").decode(errors="replace") for name, value in record.headers}
     error = {"code": headers.get(CODE), "message": headers.get(MESSAGE)}
@@ -50,7 +52,7 @@ def _as_document(record: Record, binary_format: WireFormat | None) -> object:
             "error": error,
             "source": source._asdict(),
             "truncated": TRUNCATED in headers,
-            "value": _readable_value(record, binary_format),
+            "value": _readable_value(record, binary_format, source.topic),
         }
     if record.value is None:
         return {"error": error} if CODE in headers else None
@@ -59,14 +61,14 @@ def _as_document(record: Record, binary_format: WireFormat | None) -> object:
         document = json.decode(record.value)
         if isinstance(document, dict) or not binary_format:
             return document
-    return _readable_value(record, binary_format)
+    return _readable_value(record, binary_format, topic)
 
 
-def _readable_value(record: Record, binary_format: WireFormat | None) -> object:
+def _readable_value(record: Record, binary_format: WireFormat | None, topic: str) -> object:
     """Returns a binary value as JSON would have it, or any other value as text."""
     value = record.value or b""
     if binary_format:
         with suppress(InputError):
-            document = binary_format.decode(value, record.headers)
+            document = binary_format.decode(value, record.headers, topic)
             return json.decode(json.encode(document))
     return value.decode(errors="replace")

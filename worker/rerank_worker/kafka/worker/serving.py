@@ -47,7 +47,7 @@ class TurnServer:
         for record in islice(records, TURN_RECORDS):
             age_ms = _age_ms(record, now)
             try:
-                if handler.may_block(record.value, record.headers):
+                if handler.may_block(record.value, record.headers, record.topic):
                     raise TooSlow
                 prepared = self._screen_then(handler.prepare, handler, record, age_ms, ON_THE_LOOP)
             except TooSlow:
@@ -91,9 +91,9 @@ class TurnServer:
             return rejected("too_large", record.excess)
         if age_ms is not None and age_ms > self._max_age_ms:
             return handler.skip(
-                record.value, record.headers, "older than input.max_age_ms", patience
+                record.value, record.headers, "older than input.max_age_ms", record.topic, patience
             )
-        return step(record.value, record.headers, patience)
+        return step(record.value, record.headers, record.topic, patience)
 
     async def _on_thread(self, function: Callable[..., Outcome], *arguments: object) -> Outcome:
         loop = asyncio.get_running_loop()
