@@ -3,6 +3,7 @@
 import pytest
 
 from rerank_worker import InputError, Reranker
+from rerank_worker.api.reranker import load_catalog
 from rerank_worker.config import load_settings
 from rerank_worker.config.budget import ON_A_THREAD, ON_THE_LOOP, TooSlow
 from rerank_worker.service.handler import Handler
@@ -97,3 +98,18 @@ def test_letters_past_latin_1_cost_more_to_compare():
 
     assert is_slow("語")
     assert not is_slow("é")
+
+
+def test_a_column_of_the_catalog_is_not_read_on_the_loop(tmp_path):
+    path = tmp_path / "items.jsonl"
+    path.write_bytes(encode({"id": "a", "price": "$4.50"}))
+    catalog = {"path": path, "fields": {"attributes.price": "price"}}
+    handler = Handler(load_settings(overrides={"catalog": catalog}))
+    load_catalog(handler)
+    event = encode(
+        event_of([{"id": "a"}], rules=[{"type": "exclude", "where": {"price": {"gt": 4}}}])
+    )
+    with pytest.raises(TooSlow):
+        handler.handle(event, patience=ON_THE_LOOP)
+    assert handler.handle(event, patience=ON_A_THREAD).metric["returned"] == 0
+    assert handler.handle(event, patience=ON_THE_LOOP).metric["returned"] == 0

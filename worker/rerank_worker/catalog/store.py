@@ -1,7 +1,7 @@
 """The catalog's items, and the changes made to them."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
 from time import sleep
@@ -169,13 +169,19 @@ class Catalog:
             self._bytes_in_use = 0
         self._compact_if_wasteful()
 
-    def lookup(self, id_text: Array, readings: Collection[tuple[str, Kind]] = ()) -> Lookup:
+    def lookup(
+        self,
+        id_text: Array,
+        readings: Collection[tuple[str, Kind]] = (),
+        before_reading: Callable[[], None] = lambda: None,
+    ) -> Lookup:
         """Finds the items whose ids `scanner.write` wrote.
 
         The catalog is left locked, so use the result in a `with` block, which releases it.
 
         `readings` has each field and kind that the caller will ask `Lookup.numbers` for. If one
-        needs its whole column, that is read first, while other look-ups go on.
+        needs its whole column, that is read first, while other look-ups go on. That can take
+        seconds, so `before_reading` is called first.
         """
         while True:
             self._lock.acquire()
@@ -198,6 +204,7 @@ class Catalog:
                 self._lock.release()
                 raise
             self._lock.release()
+            before_reading()
             self._read_columns(unread)
 
     def has_loaded(self, field: str) -> bool:

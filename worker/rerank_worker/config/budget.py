@@ -90,6 +90,11 @@ class Budget:
             allowed = f"{self.limits.max_memory / 1e6:,.0f} MB"
             raise InputError(f"the event could take {problem}{allowed}", "too_large")
 
+    def leave_the_loop(self) -> None:
+        """Raises `TooSlow` on an event loop, before long work that the event is not charged for."""
+        if self._patience is ON_THE_LOOP:
+            raise TooSlow
+
     def pay_for_vectors(self, count: int, dimensions: int, location: Location = ()) -> None:
         """Pays for one matrix of embeddings, unless they are too long."""
         self.limits.check("max_dimensions", dimensions, "dimensions", location)

@@ -108,7 +108,7 @@ class Items:
         else:
             if self._recent.start or reads.wanted_ids:
                 id_text = scanner.write((ids, shown[self._recent]))
-            with catalog.lookup(id_text, reads.numbers) as lookup:
+            with catalog.lookup(id_text, reads.numbers, budget.leave_the_loop) as lookup:
                 self.cells.give_way_to(catalog, lookup, zeros_win)
                 matrix = self._fill_from(lookup, given)
         self.vectors = NO_VECTORS
