@@ -5,10 +5,9 @@ BIN := .venv/bin
 # Tests with a broker mostly wait, so there can be more processes than cores.
 JOBS ?= 3
 IN_PARALLEL := --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
-KERNEL_TESTS := $(addprefix tests/,ranking api pipeline catalog formats)
 WITH_CHECKS := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)"/.venv/checked-kernels
 
-.PHONY: demo kernels checked-kernels test test-quick test-bounds test-image faults lint reference
+.PHONY: demo kernels test test-quick test-bounds test-image faults lint reference
 BENCHMARKS := $(addprefix bench-,kafka serve library strategies features frontier limits)
 .PHONY: $(BENCHMARKS)
 
@@ -26,11 +25,8 @@ test-quick: kernels
 	$(BIN)/pytest $(IN_PARALLEL) -m "not broker and not slow" $(ARGS)
 
 # Kernels do not check their indices, so this compiles them again with checks, into a cache apart.
-checked-kernels: .venv/dev.installed
-	$(WITH_CHECKS) $(BIN)/python deploy/compile_kernels.py
-
 test-bounds: .venv/dev.installed
-	$(WITH_CHECKS) $(MAKE) --no-print-directory test-quick ARGS="$(KERNEL_TESTS) $(ARGS)"
+	$(WITH_CHECKS) $(MAKE) --no-print-directory test
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults.long_run

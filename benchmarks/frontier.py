@@ -22,9 +22,9 @@ from rerank_schemas import CandidateList
 from rerank_worker.config import Settings
 from rerank_worker.config.profile import Profile
 from rerank_worker.formats.files import read_events
-from rerank_worker.formats.sent import SentEvent
 from rerank_worker.pipeline.profile import CompiledProfile
-from rerank_worker.pipeline.request import Request
+from rerank_worker.pipeline.rank import rank
+from rerank_worker.service.engine import Engine
 
 Array = NDArray[Any]
 
@@ -91,12 +91,8 @@ def ours(users: list[User], strategy: str, normalize: str, diversity: float) -> 
     chosen = {"strategy": strategy, "diversity": diversity, "normalize": normalize}
     profile = Profile.model_validate(chosen | {"similarity": {"embedding": 1}})
     compiled = CompiledProfile("default", profile, {})
-    settings = Settings()
-    requests = (
-        Request(user.event, SentEvent(dict(user.event), {}), compiled, None, settings)
-        for user in users
-    )
-    return [request.run().selection.rows for request in requests]
+    engine = Engine(Settings())
+    return [rank(engine.prepare_one(user.event, compiled)).selections.rows for user in users]
 
 
 def theirs(users: list[User], strategy: str, normalize: str, diversity: float) -> list[Array]:

@@ -4,7 +4,8 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 from rerank_worker.config import Settings
-from rerank_worker.formats import walkers
+from rerank_worker.formats import splitter, walkers
+from rerank_worker.formats.typed import kernels
 from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.service.handler import Handler
 
@@ -39,6 +40,7 @@ def compile_profile(name: str) -> None:
 if __name__ == "__main__":
     with ProcessPoolExecutor(min(os.process_cpu_count() or 1, MAX_PROCESSES)) as pool:
         jobs = [pool.submit(walkers.warm_up_avro), pool.submit(walkers.warm_up_protobuf)]
+        jobs += [pool.submit(kernels.warm_up), pool.submit(splitter.warm_up)]
         jobs += [pool.submit(compile_profile, name) for name in PROFILES]
         for job in jobs:
             job.result()

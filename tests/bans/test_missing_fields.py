@@ -169,7 +169,7 @@ def test_a_table_is_one_source_for_all_of_its_lists(tmp_path):
     path = written(tmp_path / "t.csv", "\n".join(["user_id,id,score,adult,day", *rows]))
     handler = Worker(tmp_path, [exclude(adult=True), exclude(day={"gt": "2026-01-31"})]).handler()
     events = read_input(path, handler.settings)
-    assert [served(handler.handle_event(event)) for _, event in events] == [["b"], []]
+    assert [served(handler.handle_events([event])[0]) for _, event in events] == [["b"], []]
 
 
 def test_a_tables_value_that_a_ban_cannot_read_stops_it_before_any_list(tmp_path):

@@ -209,7 +209,7 @@ class Worker:
     def _table(self, path):
         handler = self.handler()
         ((_, event),) = read_input(path, handler.settings)
-        return served(handler.handle_event(event))
+        return served(handler.handle_events([event])[0])
 
     def _catalog(self, path, items):
         handler = self.handler(catalog={"path": path})

@@ -15,7 +15,8 @@ from rerank_worker.catalog.records import apply_changes, records_of
 from rerank_worker.config import Settings
 from rerank_worker.formats.tables import read_table
 from rerank_worker.formats.tables.layout import Layout
-from rerank_worker.pipeline.results import diversified_list
+from rerank_worker.pipeline.rank import rank
+from rerank_worker.pipeline.results import diversified_lists, headings
 from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.progress import PLAIN_LOG
 from rerank_worker.service.handler import Handler
@@ -58,9 +59,10 @@ class Shop:
 
 def answer(handler, candidates, **fields):
     """Returns the result of an event with these candidates."""
-    request = handler.request({"request_id": 1, "candidates": candidates, **fields})
-    ranking = request.run()
-    return diversified_list(request, ranking, warnings_of(request, ranking.selection))
+    prepared = handler.prepare_one({"request_id": 1, "candidates": candidates, **fields})
+    ranking = rank(prepared)
+    warnings = warnings_of(prepared, ranking.selections)
+    return diversified_lists(prepared, ranking, headings(prepared, [None]), warnings)[0]
 
 
 def loaded(path, catalog=None, **settings):

@@ -13,6 +13,7 @@ from rerank_worker.catalog import growth, store
 from rerank_worker.catalog.interner import Interner
 from rerank_worker.catalog.json_fields import JsonFields
 from rerank_worker.catalog.readings import PartialReading, Reading
+from rerank_worker.config.budget import Budget
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.ranking.native import scanner
@@ -40,7 +41,7 @@ def left_by(shop, numbers, **comparison):
 
 def vectors(shop, numbers):
     with shop.catalog.lookup(scanner.write([numbers])) as lookup:
-        return lookup.vectors(None, Limits()).tolist()
+        return lookup.vectors(None, Budget(Limits())).tolist()
 
 
 @contextmanager

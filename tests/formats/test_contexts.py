@@ -107,16 +107,16 @@ def read_by(context):
 def test_each_topic_is_read_with_the_schemas_of_its_own_context(registry, value, headers):
     handler = handler_for({"format": "avro"}, registry=registry)
     for topic in "eu", "home", "us":
-        assert handler.may_block(value, headers, topic)
+        assert handler.format.may_block(value, headers, topic)
         assert handler.document(RecordValue(value, headers, topic)) == read_by(topic)
-        assert not handler.may_block(value, headers, topic)
-    assert handler.decode(value, headers, "eu") == read_by("eu")
+        assert not handler.format.may_block(value, headers, topic)
+    assert handler.format.decode(value, headers, "eu") == read_by("eu")
 
 
 @pytest.mark.parametrize("topic", [None, "has-no-subject"])
 def test_without_a_subject_an_id_is_of_the_default_context(registry, topic):
     handler = handler_for({"format": "avro"}, registry=registry)
-    assert handler.decode(FRAMED, (), topic) == read_by("home")
+    assert handler.format.decode(FRAMED, (), topic) == read_by("home")
 
 
 def test_send_finds_references_in_the_context_of_its_subject(registry):

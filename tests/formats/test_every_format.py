@@ -103,7 +103,8 @@ def test_json_sent_to_a_binary_topic_is_refused_and_json_from_a_file_is_served(n
     event = recs(1)
     assert handler.handle(as_json(event)).metric["error"]["code"] == "invalid_record"
     assert (
-        handler.handle_event(as_json(event)).result == handler.handle(WRITERS[name](event)).result
+        handler.handle_events([as_json(event)])[0].result
+        == handler.handle(WRITERS[name](event)).result
     )
 
 

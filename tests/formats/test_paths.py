@@ -38,7 +38,8 @@ def test_within_an_item_a_path_through_a_list_gives_every_value():
         None,
     ]
     found = columns([{"tags": cell} for cell in cells], ["tags.name", "tags.nmae"])
-    assert found == {"tags.name": [["a", "b", "c"], ["d"], "e", None, [], None]}
+    assert found["tags.name"] == [["a", "b", "c"], ["d"], "e", None, [], None]
+    assert not any(found["tags.nmae"])
 
 
 def test_a_key_is_there_even_as_a_null_or_behind_one():

@@ -15,6 +15,7 @@ from rerank_worker.config import load_settings
 from rerank_worker.errors import ConfigError, Unavailable
 from rerank_worker.formats import registry as registry_client
 from rerank_worker.formats.avro import format as avro_format
+from rerank_worker.formats.framing import Incoming
 from tests.formats.support import AVSC, FIELDS, INPUTS, as_avro, handler_for, recs
 from tests.kafka.client.identity import PASSWORD, oauth_server
 
@@ -66,12 +67,12 @@ def reading(server, scheme="http", **registry):
 
 def test_a_schema_is_fetched_once_and_only_then_may_block(server):
     handler = reading(server)
-    assert handler.may_block(FRAMED)
-    assert handler.skip(FRAMED, (), "old").metric["request_id"] is None
+    assert handler.format.may_block(FRAMED)
+    assert handler.skip(Incoming(FRAMED), "old").metric["request_id"] is None
     assert not server.asked
     assert all(handler.handle(FRAMED).result for _ in range(3))
-    assert not handler.may_block(FRAMED)
-    assert handler.skip(FRAMED, (), "old").metric["request_id"] == "r-0"
+    assert not handler.format.may_block(FRAMED)
+    assert handler.skip(Incoming(FRAMED), "old").metric["request_id"] == "r-0"
     assert server.asked == [("/schemas/ids/7", None)]
 
 
@@ -81,7 +82,7 @@ def test_the_id_may_be_in_a_header(server):
     server.answers[f"/schemas/guids/{guid}"] = 200, {"schema": AVSC}
     for header in FRAMED[:5], b"\1" + guid.bytes:
         headers = [("__value_schema_id", header)]
-        assert handler.may_block(VALUE, headers)
+        assert handler.format.may_block(VALUE, headers)
         assert handler.handle(VALUE, headers).result == handler.handle(FRAMED).result is not None
 
 

@@ -21,22 +21,25 @@ REQUEST = head(len(BODY)) + BODY
 # A list of ones as the context is answered with the id of the process that served it.
 DELAYED = """
 import os, time
-from rerank_worker.service.handler import Handler, Prepared
-Prepared.is_slow = property(lambda self: isinstance(self.request.event.context, str))
-finish = Handler.finish
-def delayed(self, prepared):
-    context = prepared.request.event.context
-    while isinstance(context, str) and not os.path.exists(context):
-        time.sleep(0.01)
-    if isinstance(context, list) and context[-1] == 1:
-        if context[0] == "dies":
-            os._exit(1)
-        if context[0] == "bug":
-            prepared.request.run = None
-        prepared.request.event.context = os.getpid()
-    time.sleep(context if isinstance(context, float) else 0)
-    return finish(self, prepared)
-Handler.finish = delayed
+from rerank_worker.service import handler
+rank = handler.rank
+def delayed(prepared):
+    for event in prepared.events:
+        context = event.envelope.context
+        if isinstance(context, str):
+            prepared.items.budget.leave_the_loop()
+        while isinstance(context, str) and not os.path.exists(context):
+            time.sleep(0.01)
+        if isinstance(context, list) and context[-1] == 1:
+            if context[0] == "dies":
+                os._exit(1)
+            assert context[0] != "bug"
+            event.envelope.context = os.getpid()
+        time.sleep(context if isinstance(context, float) else 0)
+    return rank(prepared)
+handler.rank = delayed
+# No estimate knows of these delays, so events are served one by one.
+handler.json.Json.batch_bytes = 1
 """
 IMPATIENT = """
 from rerank_worker.http import admission, server
@@ -89,7 +92,7 @@ def test_a_huge_event_is_served_by_a_child_process_whose_faults_are_its_own(serv
     assert huge["context"] != server.process.pid
     assert post("dies", 300_000).refusal == (500, "internal_error")
     assert post("bug", 300_000).refusal == (500, "internal_error")
-    assert "in finish" in server.wait_for_line("record hit a bug")["frames"]
+    assert "in delayed" in server.wait_for_line("record hit a bug")["frames"]
     assert server.picks() == ["A", "D"]
 
 

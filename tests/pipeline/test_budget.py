@@ -6,6 +6,7 @@ from rerank_worker import InputError, Reranker
 from rerank_worker.api.reranker import load_catalog
 from rerank_worker.config import load_settings
 from rerank_worker.config.budget import ON_A_THREAD, ON_THE_LOOP, TooSlow
+from rerank_worker.formats.framing import Incoming
 from rerank_worker.service.handler import Handler
 from tests.pipeline.serving import encode, event_of, serve
 
@@ -94,7 +95,7 @@ def test_letters_past_latin_1_cost_more_to_compare():
 
     def is_slow(letter):
         event = event_of({"id": list(range(100)), "text": [letter * 200] * 100})
-        return handler.prepare(encode(event)).is_slow
+        return isinstance(handler.handle_many([Incoming(encode(event))], ON_THE_LOOP)[0], TooSlow)
 
     assert is_slow("語")
     assert not is_slow("é")

@@ -1,11 +1,12 @@
 """A shadow ranks an event a second time, and shows only in the metric event."""
 
+from pkgutil import resolve_name
+
 import pytest
 
 from rerank_schemas import MetricEvent
 from rerank_worker.config import load_settings
-from rerank_worker.errors import ConfigError
-from rerank_worker.pipeline.request import Request
+from rerank_worker.config.budget import ON_THE_LOOP, TooSlow
 from rerank_worker.service.handler import Handler
 from tests.pipeline.serving import encode, ranked, serve, server, tagged
 
@@ -80,17 +81,20 @@ def test_it_changes_nothing_else_even_when_it_fails(shadow, code, shape):
         assert error.message == serve(RICH, shadow, **sections).error["message"]
 
 
-@pytest.mark.parametrize("step", ["__init__", "run"])
+@pytest.mark.parametrize(
+    "step", ["rerank_worker.service.engine.prepare", "rerank_worker.pipeline.shadows.rank"]
+)
 def test_a_bug_in_the_shadow_spares_the_list_and_quotes_nothing(monkeypatch, step):
-    real = getattr(Request, step)
+    real = resolve_name(step)
 
-    def broken(request, *arguments):
-        done = real(request, *arguments)
-        if request.profile.name == "trial":
+    def broken(*arguments):
+        done = real(*arguments)
+        prepared = done if step.endswith("prepare") else arguments[0]
+        if prepared.profile.name == "trial":
             raise KeyError("a user's secret")
         return done
 
-    monkeypatch.setattr(Request, step, broken)
+    monkeypatch.setattr(step, broken)
     outcome = handler(default=PLAIN | {"shadow": "trial"}, trial=VARIED).handle(encode(EVENT))
     assert (outcome.result, outcome.metric["outcome"]) == (serve(EVENT, PLAIN).raw, "ok")
     assert outcome.metric["shadow"]["error"]["code"] == "internal_error"
@@ -114,20 +118,6 @@ def handler(**profiles):
 def test_its_work_can_send_an_event_to_a_thread():
     event = encode(ranked(*({"id": n, "text": f"{n} words" * 20} for n in range(1000))))
     by_text = {"similarity": {"text": 1}}
-    assert not handler(default={}, trial=by_text).prepare(event).is_slow
-    assert handler(default={"shadow": "trial"}, trial=by_text).prepare(event).is_slow
-
-
-@pytest.mark.parametrize(
-    ("profile", "message"),
-    [
-        ({"shadow": "absent"}, "profiles.home.shadow: no profile is named 'absent'"),
-        ({"shadow": ""}, "no profile is named ''"),
-        ({"shadow": "home"}, "must be another profile"),
-        ({"shadow_share": 0.5}, "shadow_share needs a shadow"),
-        ({"shadow": "other", "shadow_share": 10}, "shadow_share"),
-    ],
-)
-def test_a_mistake_stops_the_start(profile, message):
-    with pytest.raises(ConfigError, match=message):
-        handler(home=profile, other={})
+    assert handler(default={}, trial=by_text).handle(event, patience=ON_THE_LOOP).result
+    with pytest.raises(TooSlow):
+        handler(default={"shadow": "trial"}, trial=by_text).handle(event, patience=ON_THE_LOOP)

@@ -1,10 +1,11 @@
 import orjson
-import pytest
 
 from rerank_worker.config import Settings
 from rerank_worker.config.budget import ON_THE_LOOP, TooSlow
-from rerank_worker.pipeline import request
+from rerank_worker.formats.framing import Incoming
+from rerank_worker.pipeline.rank import rank
 from rerank_worker.service.handler import Handler
+from rerank_worker.service.outcome import Outcome
 
 
 def event(request_id, count=3, **fields):
@@ -13,13 +14,13 @@ def event(request_id, count=3, **fields):
 
 
 def test_a_fault_in_any_phase_leaves_its_neighbours_served(monkeypatch):
-    run = request.Request.run
-    monkeypatch.setattr(
-        request.Request, "run", lambda self: 1 / 0 if self.event.request_id == "bug" else run(self)
-    )
+    def buggy(prepared):
+        return 1 / 0 if "bug" in prepared.batch.request_ids else rank(prepared)
+
+    monkeypatch.setattr("rerank_worker.service.handler.rank", buggy)
     deep = event("deep")[:-1] + b',"context":' + b"[" * 300 + b"]" * 300 + b"}"
     values = [event("a"), b"{", None, event("p", profile="x"), event("bug"), deep, event("z", 5)]
-    outcomes = list(map(Handler(Settings()).handle, values))
+    outcomes = Handler(Settings()).handle_many(list(map(Incoming, values)))
     assert [
         (each.metric["request_id"], each.metric.get("error", {}).get("code")) for each in outcomes
     ] == [
@@ -42,8 +43,6 @@ def test_slow_events_are_left_for_a_thread_and_served_there():
         event("pairs", 2000, profile="cover"),
         event("text", 50, profile="text", columns={"text": ["abc" * 300] * 50}),
     ]
-    with pytest.raises(TooSlow):
-        handler.prepare(slow[0], patience=ON_THE_LOOP)
-    assert all(handler.prepare(value).is_slow for value in slow[1:])
-    assert not handler.prepare(event("light"), patience=ON_THE_LOOP).is_slow
+    outcomes = handler.handle_many(list(map(Incoming, [*slow, event("light")])), ON_THE_LOOP)
+    assert list(map(type, outcomes)) == [TooSlow, TooSlow, TooSlow, Outcome]
     assert all(handler.handle(value).result for value in slow)

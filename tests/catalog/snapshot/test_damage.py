@@ -94,7 +94,7 @@ def mutate_and_serve(folder, rounds):
             refused += str(error).startswith(f"{path}: the snapshot")
         else:
             for name in PROFILES:
-                outcome = handler.handle_event(event | {"profile": name, "explain": True})
+                outcome = handler.handle_events([event | {"profile": name, "explain": True}])[0]
                 # A kernel raises this only under NUMBA_BOUNDSCHECK=1.
                 assert not outcome.cause or outcome.cause.error != "IndexError"
         path.unlink()

@@ -85,9 +85,9 @@ def test_a_snapshot_gives_the_lists_of_its_source(write, profiles):
             "rules": [{"type": "exclude", "where": {"price": {"lt": 5}}}],
             "explain": True,
         }
-        expected = from_file.handle_event(event).result
+        expected = from_file.handle_events([event])[0].result
         assert expected is not None
-        assert mapped.handle_event(event).result == expected
+        assert mapped.handle_events([event])[0].result == expected
     if profiles is BUILDING:
         assert summarize(mapped.catalog) == summarize(from_file.catalog)
 
@@ -270,7 +270,9 @@ def test_whatever_built_it_a_snapshot_bans_what_its_source_would(write):
 
 def test_a_request_cannot_ban_by_what_was_left_out(write):
     handler = loaded(built(write("a.csv", BOOKS)))
-    outcome = handler.handle_event({"request_id": 1, "candidates": scored("1"), "rules": [BAN]})
+    outcome = handler.handle_events([{"request_id": 1, "candidates": scored("1"), "rules": [BAN]}])[
+        0
+    ]
     assert "the catalog has not loaded it" in outcome.metric["error"]["message"]
 
 

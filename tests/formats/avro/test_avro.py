@@ -190,7 +190,9 @@ def test_a_framed_record_where_bare_ones_are_expected_names_the_cause():
 
 @pytest.mark.parametrize(("bom", "newline"), [("\ufeff", "\n"), ("", "\r\n")])
 def test_a_schema_file_as_editors_save_it(reading, bom, newline):
-    assert reading(bom + AVSC.replace("\n", newline)).decode(as_avro(recs(0)))["trace"] == "r-0"
+    assert (
+        reading(bom + AVSC.replace("\n", newline)).format.decode(as_avro(recs(0)))["trace"] == "r-0"
+    )
 
 
 @pytest.mark.parametrize(

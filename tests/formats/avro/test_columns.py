@@ -9,11 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rerank_worker.config.budget import ON_THE_LOOP, TooSlow
+from rerank_worker.config.budget import ALONE, ON_THE_LOOP, TooSlow
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats.avro.schema import Schema
-from rerank_worker.formats.documents import Transposed
 from tests.formats.avro.test_avro import array, record
 from tests.formats.support import as_avro, avro_long, handler_for
 
@@ -84,22 +83,27 @@ def test_a_list_of_records_is_read_as_its_columns(data):
     event = {"page": {"seen": written[:2], "recs": written, "footer": "end"}, "best": written[0]}
     value = as_avro(event, json.dumps(schema))
 
-    document, end = Schema(schema, Limits(), (), ("page", "recs")).read(b"frame" + value, 5)
-
-    columns = {key: [each[key] for each in expected] for key in expected[0]}
-    read_page = {"seen": expected[:2], "recs": columns, "footer": "end"}
-    assert (document, end) == ({"page": read_page, "best": expected[0]}, 5 + len(value))
-    assert isinstance(document["page"]["recs"], Transposed)
+    ours = Schema(schema, Limits())
+    whole = {"page": {"seen": expected[:2], "recs": expected, "footer": "end"}, "best": expected[0]}
+    assert ours.read(b"frame" + value, 5) == (whole, 5 + len(value))
+    _, refused, (document, _) = ours.read_many(
+        [value, value[:-1] + b"\xff" * 11, value], ALONE, ("page", "recs")
+    )
+    assert isinstance(refused, InputError)
+    document["page"]["recs"] = document["page"]["recs"].value()
+    assert document == whole
 
 
 def read(row, data):
-    schema = Schema(record("Event", recs=array(row)), Limits(), (), ("recs",))
-    return schema.read(data, 0)[0]["recs"]
+    (decoded,) = Schema(record("Event", recs=array(row)), Limits()).read_many([data], ALONE, ())
+    if isinstance(decoded, InputError):
+        raise decoded
+    return decoded.document["recs"]
 
 
 def test_a_list_may_come_in_blocks_that_give_their_size():
     blocks = avro_long(-2) + avro_long(4) + b"\2a\2b" + avro_long(1) + b"\2c" + b"\0"
-    assert read(record("Row", id="string"), blocks) == {"id": ["a", "b", "c"]}
+    assert read(record("Row", id="string"), blocks) == [{"id": "a"}, {"id": "b"}, {"id": "c"}]
 
 
 def test_two_broken_strings_do_not_make_a_whole_letter():
@@ -124,6 +128,6 @@ def test_only_a_record_of_many_values_is_left_for_a_thread(tmp_path):
     schema = json.dumps(record("Event", blob="bytes", numbers=array("long")))
     (tmp_path / "event.avsc").write_text(schema)
     handler = handler_for({"format": "avro", "schema": tmp_path / "event.avsc"})
-    handler.prepare(as_avro({"blob": bytes(200_000), "numbers": []}, schema), patience=ON_THE_LOOP)
+    handler.handle(as_avro({"blob": bytes(200_000), "numbers": []}, schema), patience=ON_THE_LOOP)
     with pytest.raises(TooSlow):
-        handler.prepare(b"\0" + avro_long(200_000) + bytes(200_001), patience=ON_THE_LOOP)
+        handler.handle(b"\0" + avro_long(200_000) + bytes(200_001), patience=ON_THE_LOOP)

@@ -102,7 +102,7 @@ def test_a_producer_may_have_the_message_anywhere_in_its_own_file(table, indexes
 def test_a_message_that_has_all_the_same_fields_is_harmless(tmp_path):
     text = "syntax = 'proto3'; message A {string x = 1; int32 y = 2;} message B {string x = 1;}"
     handler = handler_for(TABLE | {"schema": written(tmp_path / "a.proto", text), "message": "B"})
-    assert handler.decode(framed(b"\x0a\1z", 0)) == {"x": "z"}
+    assert handler.format.decode(framed(b"\x0a\1z", 0)) == {"x": "z"}
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["key first", "value first"])
@@ -120,12 +120,12 @@ def test_a_registry_says_what_the_indexes_mean_and_is_asked_once_for_each(asking
     handler = asking(REORDERED)
     ours = framed(EMPTY_RECS, 0)
     other = framed(ITEM, 1)
-    assert handler.may_block(ours) and handler.may_block(other)
+    assert handler.format.may_block(ours) and handler.format.may_block(other)
     for _ in range(3):
         assert served(handler, ours) == []
         assert refusal(handler, other) == "schema 7 says that it is a shop.Item, not a shop.Recs"
-    assert not handler.may_block(ours) and not handler.may_block(other)
-    assert not handler.may_block(RECS)
+    assert not handler.format.may_block(ours) and not handler.format.may_block(other)
+    assert not handler.format.may_block(RECS)
     assert len(asking.server.asked) == 2
 
 

@@ -145,7 +145,7 @@ def test_a_proto_file_as_windows_saves_it_finds_imports_from_its_root(tmp_path):
     text = 'syntax = "proto3";\r\nimport "shop/recs.proto";\r\nmessage M { shop.Item item = 1; }'
     (tmp_path / "shop/my file.proto").write_bytes(text.encode("utf-8-sig"))
     handler = handler_for(TABLE | {"schema": tmp_path / "shop/my file.proto", "message": "M"})
-    assert handler.decode(field(1, field(1, b"A"))) == {"item": {"sku": "A", "by": None}}
+    assert handler.format.decode(field(1, field(1, b"A"))) == {"item": {"sku": "A", "by": None}}
 
 
 @pytest.mark.parametrize(
@@ -164,6 +164,6 @@ def test_a_schema_that_cannot_be_used_stops_the_start(tmp_path, name, content, m
 
 
 def test_only_a_record_of_many_values_is_left_for_a_thread(handler):
-    handler.prepare(field(99, bytes(200_000)), patience=ON_THE_LOOP)
+    handler.handle(field(99, bytes(200_000)), patience=ON_THE_LOOP)
     with pytest.raises(TooSlow):
-        handler.prepare(field(99, b"") * 200_000, patience=ON_THE_LOOP)
+        handler.handle(field(99, b"") * 200_000, patience=ON_THE_LOOP)

@@ -27,7 +27,9 @@ PROFILES = {"default": {"k": 5, "rules": [{"type": "cap", "field": "brand", "max
 def lists(path, **settings):
     """Returns the result of each list in a file, or else the message of its error."""
     handler = Handler(Settings(**settings))
-    outcomes = [handler.handle_event(event) for _, event in read_input(path, handler.settings)]
+    outcomes = [
+        handler.handle_events([event])[0] for _, event in read_input(path, handler.settings)
+    ]
     return [
         json.loads(outcome.result) if outcome.result else outcome.metric["error"]["message"]
         for outcome in outcomes

@@ -136,20 +136,19 @@ def test_a_replaced_worker_that_commits_does_not_take_its_id_back(pipeline):
 
 SLOW = patched("""
 import time
-from contextlib import closing
-from rerank_worker.service.handler import Handler
-finish = Handler.finish
-def slowly(self, prepared):
-    time.sleep(0.3 * (prepared.request.event.request_id == "heavy"))
-    return finish(self, prepared)
-Handler.finish = slowly
+from rerank_worker.service import handler
+rank = handler.rank
+def slowly(prepared):
+    time.sleep(0.3 * prepared.batch.request_ids.count("heavy"))
+    return rank(prepared)
+handler.rank = slowly
 """)
 
 
 def test_heavy_events_on_one_partition_do_not_hold_up_another(pipeline, admin):
     admin.make_again(pipeline.output)  # one partition, which shows the order of serving
     pipeline.start_worker(program=SLOW)
-    pipeline.send(*[event("heavy")] * 30, partition=0)
+    pipeline.send(*[event("heavy", context="x" * 140_000)] * 30, partition=0)
     pipeline.read(pipeline.output, 1)
     pipeline.send(*map(event, range(200)), partition=1)
     served = request_ids(pipeline.read(pipeline.output, 202))
@@ -162,15 +161,17 @@ def needing(service, blocks):
     return patched(f"""
 import os, time
 from rerank_worker.errors import Unavailable
-from rerank_worker.service.handler import Handler
-prepare = Handler.prepare
-def prepare_if_up(self, value, *rest):
-    if b"schema" in value and not os.path.exists({str(service)!r}):
-        time.sleep(100 * (b"hangs" in value))
-        raise Unavailable("the registry does not answer")
-    return prepare(self, value, *rest)
-Handler.prepare = prepare_if_up
-Handler.may_block = lambda self, value, *_: {blocks} and b"schema" in value
+from rerank_worker.formats.json import Json
+decode_many = Json.decode_many
+def decode_if_up(self, records, patience):
+    decoded = decode_many(self, records, patience)
+    for place, record in enumerate(records):
+        if b"schema" in record.value and not os.path.exists({str(service)!r}):
+            time.sleep(100 * (b"hangs" in record.value))
+            decoded[place] = Unavailable("the registry does not answer")
+    return decoded
+Json.decode_many = decode_if_up
+Json.may_block = lambda self, value, *_: {blocks} and b"schema" in value
 """)
 
 

@@ -169,18 +169,17 @@ def test_a_compacted_output_needs_keys(pipeline, admin):
 
 SLOW_AND_BUGGY = """
 import time
-from rerank_worker.service.handler import Handler
-from rerank_worker.service.outcome import Bug, rejected
-handle = Handler.handle
-def slow_and_buggy(self, value, *_):
-    if b"buggy" in value:
-        outcome = rejected("internal_error", "a bug")
-        outcome.cause = Bug.of(KeyError("private text"))
-        return outcome
-    until = time.monotonic() + 4 * (b"slow" in value)
+from rerank_worker.formats.json import Json
+from rerank_worker.service import handler
+rank = handler.rank
+def slow_and_buggy(prepared):
+    (request_id,) = prepared.batch.request_ids
+    if "buggy" in request_id:
+        raise KeyError("private" + " text")
+    until = time.monotonic() + 4 * ("slow" in request_id)
     while time.monotonic() < until: pass
-    return handle(self, value)
-Handler.handle, Handler.may_block = slow_and_buggy, lambda *_: True
+    return rank(prepared)
+handler.rank, Json.may_block = slow_and_buggy, lambda *_: True
 """
 
 

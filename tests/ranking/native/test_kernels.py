@@ -14,17 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rerank_worker.config import Settings
-from rerank_worker.ranking.bitsets import bitsets_of
-from rerank_worker.ranking.candidates import tidy
-from rerank_worker.ranking.metrics import measure
+from rerank_worker.ranking.candidates import min_max, tidy
+from rerank_worker.ranking.layout import lay_out
 from rerank_worker.ranking.native import scanner
-from rerank_worker.ranking.native.folding import code_cells
 from rerank_worker.ranking.native.interner import identify
 from rerank_worker.ranking.native.jit import kernel
 from rerank_worker.ranking.native.sorting import descending
-from rerank_worker.ranking.similarity import assemble_features
 from rerank_worker.ranking.strategies import STRATEGIES
-from rerank_worker.ranking.vectors import NO_VECTORS
 from rerank_worker.service.handler import Handler
 
 RULES = [
@@ -69,11 +65,10 @@ def compilations():
 
 
 def test_an_array_of_another_type_is_not_misread():
-    sets = bitsets_of(code_cells(scanner.write([["x", "y"]])))
-    features = assemble_features(2, sets, np.ones(1), NO_VECTORS, 0.0, None)
-    candidates, _ = tidy(np.array([2.0, 1.0]), -1e9)
-    candidates = candidates._replace(relevance=np.array([4, 1], np.int64))
-    assert measure(features, candidates, np.array([1])).relevance_kept == 1 / 4
+    layout = lay_out([(2, 0, 1)], -1e9)
+    order = tidy(layout, np.array([2.0, 1.0])).order
+    assert min_max(layout, order, np.array([4.0, 2.0])).tolist() == [1, 0]
+    assert min_max(layout, order, np.array([-4, 2], np.int64)).tolist() == [0, 1]
 
 
 def warm_up_then_serve(strategy, catalog):
@@ -102,7 +97,8 @@ def test_nothing_is_compiled_after_warming_up(catalog):
 
 def test_kernels_work_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "a-file").touch()
-    code = "from rerank_worker.ranking.native.sorting import *; print(descending(np.arange(3.)))"
+    code = "from rerank_worker.ranking.native.sorting import *\n"
+    code += "print(descending(np.arange(3.), np.array([3])))"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "a-file")}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
     assert (done.stdout.strip(), done.stderr) == (b"[2 1 0]", b"")
@@ -111,10 +107,15 @@ def test_kernels_work_where_no_cache_can_be_written(tmp_path):
 NEIGHBOURS = st.integers(0, 3).map(lambda steps: 1 + steps * sys.float_info.epsilon)
 
 
-@given(st.lists(st.floats(allow_nan=False) | NEIGHBOURS | st.sampled_from([0.0, -0.0])))
-def test_sorting_agrees_with_python(values):
-    expected = sorted(range(len(values)), key=lambda position: -values[position])
-    assert descending(np.array(values, float)).tolist() == expected
+VALUES = st.lists(st.floats(allow_nan=False) | NEIGHBOURS | st.sampled_from([0.0, -0.0]))
+
+
+@given(st.lists(VALUES, min_size=1, max_size=5))
+def test_sorting_agrees_with_python(runs):
+    keys = [(number, -value) for number, run in enumerate(runs) for value in run]
+    values = np.array([value for run in runs for value in run], float)
+    expected = sorted(range(len(keys)), key=keys.__getitem__)
+    assert descending(values, np.array(list(map(len, runs)))).tolist() == expected
 
 
 AWKWARD = st.text('ab"\\,[]n\0é😀', max_size=20) | st.integers(-2, 2) | st.sampled_from(["1", "-2"])
@@ -124,7 +125,7 @@ AWKWARD = st.text('ab"\\,[]n\0é😀', max_size=20) | st.integers(-2, 2) | st.sa
 def test_values_share_a_code_only_if_they_are_spelt_alike(values):
     codes = {}
     expected = [codes.setdefault(str(value), len(codes)) for value in values]
-    assert identify(scanner.write([values])).tolist() == expected
+    assert identify(scanner.write([values]))[1].tolist() == expected
 
 
 @kernel

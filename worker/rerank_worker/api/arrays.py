@@ -12,15 +12,16 @@ from pydantic import ValidationError
 from rerank_worker.api.inputs import category_sets, numeric_array
 from rerank_worker.config.strategy import StrategyConfig
 from rerank_worker.errors import FieldError, InputError, describe, path_of
+from rerank_worker.ranking.batch import Batch
 from rerank_worker.ranking.bitsets import NO_SETS
 from rerank_worker.ranking.candidates import MASK_BELOW, Candidates, tidy
+from rerank_worker.ranking.layout import lay_out
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import WithDiversity
-from rerank_worker.ranking.relevance import Normalization, non_negative, normalized
+from rerank_worker.ranking.relevance import Normalization, Scale
 from rerank_worker.ranking.similarity import assemble_features, checked_matrix
 from rerank_worker.ranking.stages import Stage
 from rerank_worker.ranking.strategies import STRATEGIES, dpp_sample
-from rerank_worker.ranking.strategy import RankingInput
 from rerank_worker.ranking.vectors import NO_VECTORS, inverse_norms
 
 # `categories` is the only set field here, and it counts for as much as the embeddings.
@@ -69,14 +70,12 @@ def diversify(
     stage = _stage(strategy, diversity, **options)
     if not isinstance(k, int | np.integer) or isinstance(k, bool) or k < 0:
         raise InputError("k: not a whole number of 0 or more")
-    ranking_input = _ranking_input(
-        scores, k, categories, embeddings, similarity, normalize, mask_below
-    )
+    batch = _batch_of_one(scores, k, categories, embeddings, similarity, normalize, mask_below)
     if stage.strategy.multiplies_relevance:
-        candidates = ranking_input.candidates
-        relevance = non_negative(candidates.relevance, candidates.order)
-        ranking_input = ranking_input._replace(candidates=candidates._replace(relevance=relevance))
-    return stage.select(ranking_input).rows
+        candidates = batch.candidates
+        relevance = Scale(batch.layout, candidates).non_negative(candidates.relevance)
+        batch.candidates = candidates._replace(relevance=relevance)
+    return stage.select_all(batch).rows
 
 
 def dpp_probability(
@@ -108,9 +107,8 @@ def dpp_probability(
         InputError: An argument is bad. This is a `ValueError` that names the argument.
     """
     options: Any = _stage("dpp_sample", diversity, ridge=ridge).options
-    ranking_input = _ranking_input(
-        scores, 0, categories, embeddings, similarity, normalize, MASK_BELOW
-    )
+    batch = _batch_of_one(scores, 0, categories, embeddings, similarity, normalize, MASK_BELOW)
+    ranking_input = batch[0]
     rows = numeric_array(chosen, None, 1, "chosen")
     if not _are_distinct_candidates(rows, ranking_input.candidates):
         raise InputError("chosen: not distinct positions of scores")
@@ -150,7 +148,7 @@ def _cached_stage(strategy: str, diversity: float, **options: Any) -> Stage:
         raise InputError(describe(error)) from None
 
 
-def _ranking_input(
+def _batch_of_one(
     scores: ArrayLike,
     k: int,
     categories: Sequence[Any] | ArrayLike | None,
@@ -158,22 +156,24 @@ def _ranking_input(
     similarity: ArrayLike | None,
     normalize: Normalization,
     mask_below: float,
-) -> RankingInput:
+) -> Batch:
     """Checks the arguments that describe the items, and returns them as a strategy takes them."""
-    candidates, count = _candidates(scores, normalize, mask_below)
-    sets = NO_SETS if categories is None else category_sets(categories, count)
+    layout, candidates = _candidates(scores, k, normalize, mask_below)
+    count = len(candidates.status)
+    sets = NO_SETS if categories is None else category_sets(categories, count, layout)
     vectors = NO_VECTORS if embeddings is None else _vectors(embeddings, count)
     matrix = None
     if similarity is not None:
         matrix = checked_matrix(numeric_array(similarity, np.float64, 2, "similarity"), count)
+        layout["matrix_rows"] = count
     features = assemble_features(count, sets, _SET_WEIGHTS, vectors, _VECTOR_WEIGHT, matrix)
-    return RankingInput(features, candidates, min(int(k), count))
+    return Batch(layout, features, candidates, items=count, slots=min(int(k), count))
 
 
 def _candidates(
-    scores: ArrayLike, normalize: Normalization, mask_below: float
-) -> tuple[Candidates, int]:
-    """Returns the unmasked items in score order, and how many items there are in all."""
+    scores: ArrayLike, k: int, normalize: Normalization, mask_below: float
+) -> tuple[Array, Candidates]:
+    """Returns the layout of one event, and its unmasked items in score order."""
     try:
         threshold = float(mask_below)
     except TypeError, ValueError, OverflowError:
@@ -183,13 +183,15 @@ def _candidates(
     if not isinstance(normalize, str) or normalize not in _NORMALIZATIONS:
         raise InputError(f"normalize: not one of {', '.join(_NORMALIZATIONS)}")
     values = numeric_array(scores, np.float64, 1, "scores")
-    candidates, (_, missing, masked) = tidy(values, threshold)
+    layout = lay_out([(len(values), 0, min(int(k), len(values)))], threshold)
+    candidates = tidy(layout, values)
     # `tidy` drops every score that is not finite, so there is no need to look if it dropped none.
-    if (missing or masked) and not np.isfinite(values).all():
+    if layout["ranked"].item() < len(values) and not np.isfinite(values).all():
         raise InputError(f"scores[{np.isfinite(values).argmin()}]: not a finite number")
     if normalize != "minmax":
-        candidates = candidates._replace(relevance=normalized(values, candidates.order, normalize))
-    return candidates, len(values)
+        relevance = Scale(layout, candidates).normalized(values, normalize)
+        candidates = candidates._replace(relevance=relevance)
+    return layout, candidates
 
 
 def _vectors(embeddings: ArrayLike, count: int) -> tuple[Array, Array]:

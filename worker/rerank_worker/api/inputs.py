@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rerank_schemas.categories import CategoriesColumn
 from rerank_worker.errors import InputError, describe
-from rerank_worker.ranking.bitsets import Bitsets, bitsets_of
+from rerank_worker.ranking.bitsets import Bitsets, pack
 from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.folding import code_cells
 from rerank_worker.ranking.native.jit import Array
@@ -68,7 +68,7 @@ def _cast(argument: Any, dtype: type | None) -> Array:
         return array.astype(dtype or array.dtype, order="C")
 
 
-def category_sets(categories: Any, count: int) -> Bitsets:
+def category_sets(categories: Any, count: int, layout: Array) -> Bitsets:
     """Returns the set of categories of each of `count` items, or raises `InputError`."""
     cells = _cells(categories)
     if cells is None or len(cells) != count:
@@ -78,7 +78,8 @@ def category_sets(categories: Any, count: int) -> Bitsets:
     except InputError:
         # Converting each value is slow, so it waits until the cells have failed as they are.
         checked = _checked_cells(list(map(_plain_cell, cells)))
-    return bitsets_of(code_cells(scanner.write([checked])))
+    sets, _ = pack(layout, code_cells(scanner.write([checked])), 1)
+    return sets
 
 
 def _checked_cells(cells: list[Any]) -> list[Any]:

@@ -1,6 +1,8 @@
 """The worker's handler, for use in your own process."""
 
 import weakref
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,14 +11,23 @@ from pydantic import BaseModel
 from rerank_schemas import CandidateList, DiversifiedList
 from rerank_worker.catalog.loading import load_file
 from rerank_worker.config import Settings, load_settings
-from rerank_worker.config.budget import Budget
-from rerank_worker.pipeline.results import diversified_list
+from rerank_worker.config.budget import ALONE
+from rerank_worker.errors import InputError
+from rerank_worker.formats.documents import Decoded
+from rerank_worker.formats.framing import Incoming
+from rerank_worker.pipeline import results
+from rerank_worker.pipeline.prepare import Prepared
+from rerank_worker.pipeline.rank import rank
 from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.progress import PLAIN_LOG
+from rerank_worker.service.batching import cut, detach, size_in_a_batch
+from rerank_worker.service.engine import Job
 from rerank_worker.service.handler import Handler
 
 if TYPE_CHECKING:
     from rerank_worker.kafka.worker.catalog_follower import Follower
+
+type AnyEvent = bytes | str | dict[str, Any] | BaseModel
 
 
 def load_catalog(handler: Handler) -> Follower | None:
@@ -66,7 +77,7 @@ class Reranker:
         """
         return cls(load_settings(Path(path) if path else None))
 
-    def rerank(self, event: bytes | str | dict[str, Any] | BaseModel) -> DiversifiedList:
+    def rerank(self, event: AnyEvent) -> DiversifiedList:
         """Returns the diversified list for one event.
 
         Args:
@@ -78,18 +89,42 @@ class Reranker:
             InputError: The worker would write a dead letter for this event. The exception's
                 `code` is the error code.
         """
+        (result,) = self.rerank_many([event])
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+    def rerank_many(self, events: Iterable[AnyEvent]) -> list[DiversifiedList | InputError]:
+        """Returns the diversified list for each event, in order, sooner than `rerank` would.
+
+        Args:
+            events: Events in any of the forms that `rerank` takes, for any profiles.
+
+        Returns:
+            A list for each event. An event for which `rerank` would raise an `InputError` has that
+            error in its place, and does not affect the others.
+        """
         if self._follower:
             self._follower.check()
-        budget = Budget(self._handler.settings.limits)
-        document: Any = event
-        if isinstance(event, bytes | bytearray | memoryview | str):
-            document = self._handler.decode(event, budget=budget)
-        elif isinstance(event, BaseModel) and not isinstance(event, CandidateList):
-            document = event.model_dump(by_alias=True)
-        request = self._handler.request(document, budget=budget)
-        ranking = request.run()
-        warnings = warnings_of(request, ranking.selection)
-        return DiversifiedList.model_validate(diversified_list(request, ranking, warnings))
+        handler = self._handler
+        lists: list[DiversifiedList | InputError] = []
+        for batch in cut(events, size_in_a_batch, handler.format.batch_bytes):
+            decoded = self._decoded(batch)
+            for result in handler.serve(handler.events_of(decoded), _lists_of, ALONE):
+                if isinstance(result, InputError):
+                    detach(result)
+                elif isinstance(result, Exception):
+                    raise result
+                lists.append(result)
+        return lists
+
+    def _decoded(self, events: list[AnyEvent]) -> list[Decoded | Exception]:
+        handler = self._handler
+        decoded = []
+        for is_text, run in groupby(events, lambda event: isinstance(event, str)):
+            records = [Incoming(_as_value(event)) for event in run]
+            decoded += handler.decode_many(records, handler.json if is_text else handler.format)
+        return decoded
 
     def close(self) -> None:
         """Stops following the catalog's topic. `rerank` goes on with the items as they are."""
@@ -101,3 +136,22 @@ class Reranker:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _as_value(event: Any) -> Any:
+    """Returns an event as bytes to decode, or as a document."""
+    if isinstance(event, str):
+        return event.encode(errors="surrogatepass")
+    if isinstance(event, bytearray | memoryview):
+        return bytes(event)
+    if isinstance(event, BaseModel) and not isinstance(event, CandidateList):
+        return event.model_dump(by_alias=True)
+    return event
+
+
+def _lists_of(prepared: Prepared, jobs: Sequence[Job]) -> list[DiversifiedList]:
+    ranking = rank(prepared)
+    warnings = warnings_of(prepared, ranking.selections)
+    headings = results.headings(prepared, [job.experiment for job in jobs])
+    documents = results.diversified_lists(prepared, ranking, headings, warnings)
+    return list(map(DiversifiedList.model_validate, documents))

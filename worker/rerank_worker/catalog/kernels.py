@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from rerank_worker.ranking.bitsets import pack
 from rerank_worker.ranking.native.folding import CodedCells
 from rerank_worker.ranking.native.interner import UNKNOWN, InternTable, bucket_of
 from rerank_worker.ranking.native.intrinsics import prefetch
@@ -99,10 +98,10 @@ def gather_codes(spans: Array, field: int, codes: Array, items: Array) -> tuple[
 def overlay_sets(
     plain_cells: Any, items: Array, columns: Array, values: Any, runs: Any, local_of: Array
 ) -> Any:
-    """Returns the `Bitsets` of an event's cells, with the catalog's in place of null ones.
+    """Returns a batch's `CodedCells`, with the catalog's in place of null ones.
 
-    The catalog's codes become local codes, which hold for this event alone, so that its bitsets are
-    as narrow as can be. The result is a plain tuple.
+    The catalog's codes become local codes, which follow the batch's own. The result is a plain
+    tuple.
 
     Args:
         plain_cells: The event's own `CodedCells`, with a column for each set field.
@@ -152,7 +151,7 @@ def overlay_sets(
     merged_weights = np.zeros(total if len(weights) or len(cells.weights) else 0, np.float32)
     if len(merged_weights):
         _merge_weights(cells, sources, weights, starts, merged_weights)
-    return pack(starts, cells.forms, merged, merged_weights, local_count)[:]
+    return starts, cells.forms, merged_weights, merged, cells.table, local_count
 
 
 @subroutine

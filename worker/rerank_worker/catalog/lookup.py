@@ -1,10 +1,10 @@
-"""What the catalog adds to one event.
+"""What the catalog adds to one batch.
 
 The event wins: the catalog gives a value only where the event's is null or left out. Every method
 here keeps that rule, and `kernels.overlay_sets` does so for `sets`.
 """
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from threading import Lock
 from typing import Any, NamedTuple, Self
 
@@ -19,7 +19,6 @@ from rerank_worker.config.budget import Budget
 from rerank_worker.errors import FieldError
 from rerank_worker.formats.embeddings import Vectors
 from rerank_worker.formats.numbers import Numbers
-from rerank_worker.ranking.bitsets import Bitsets
 from rerank_worker.ranking.native.folding import CodedCells
 from rerank_worker.ranking.native.interner import UNKNOWN
 from rerank_worker.ranking.native.jit import Array
@@ -34,7 +33,7 @@ class Stores(NamedTuple):
 
 
 class Lookup:
-    """The catalog's view of one event's items, in the order of the event's rows.
+    """The catalog's view of a batch's items, in column order.
 
     The catalog stays locked until the end of the look-up's `with` block. Only `fill` and `unknown`
     may be used after that, and later updates do not change what they give.
@@ -83,7 +82,7 @@ class Lookup:
             return np.zeros(0, np.int64)
         return np.asarray(self._json_spans[:, 1] - self._json_spans[:, 0])
 
-    def sets(self, cells: CodedCells, fields: Sequence[str]) -> Bitsets:
+    def sets(self, cells: CodedCells, fields: Sequence[str]) -> CodedCells:
         """Returns each row's values of `fields`, given the event's own in `cells`."""
         return self._stores.sets.overlay(cells, self._items, fields)
 
@@ -142,7 +141,7 @@ class Lookup:
         return self.fill("objectives", range(len(given)), given, name) or given
 
     def fill(
-        self, name: str, rows: Iterable[int], given: list[Any] | None, key: str | None = None
+        self, name: str, rows: Array | range, given: list[Any] | None, key: str | None = None
     ) -> list[Any] | None:
         """Returns the event's values of a JSON field, with the catalog's in place of null ones.
 
@@ -154,7 +153,7 @@ class Lookup:
         """
         if name not in self._json_names:
             return given
-        spans = self._json_spans[list(rows)].tolist()
+        spans = self._json_spans[np.asarray(rows, np.int64)].tolist()
         return [
             self._read_json(begin, end, name, key) if value is None and end > begin else value
             for value, (begin, end) in zip(given or [None] * len(spans), spans, strict=True)

@@ -15,7 +15,6 @@ from rerank_worker.catalog.runs import joined_runs
 from rerank_worker.errors import FieldError, path_of
 from rerank_worker.formats.columns import Columns, Field, keys_of, other_spelling
 from rerank_worker.formats.numbers import Numbers
-from rerank_worker.ranking.bitsets import Bitsets
 from rerank_worker.ranking.native import scanner
 from rerank_worker.ranking.native.folding import CodedCells, codes_to_fold
 from rerank_worker.ranking.native.jit import Array
@@ -134,16 +133,16 @@ class SetFields:
         for (field, _), reading in self.readings.items():
             reading.add(self.values, self.distinct_codes(field, rows))
 
-    def overlay(self, cells: CodedCells, rows: Array, fields: Sequence[str]) -> Bitsets:
-        """Returns the event's cells, with those of `rows` in place of the null ones."""
+    def overlay(self, cells: CodedCells, rows: Array, fields: Sequence[str]) -> CodedCells:
+        """Returns a batch's cells, with those of `rows` in place of the null ones."""
         indices = [self.fields.index(name) if name in self.fields else -1 for name in fields]
         is_exact = [self._types.get(name) == "id" for name in fields]
         # The slice turns a named tuple into a plain one.
         values = (self.values.table[:], self.values.seed, self.folded_codes)
         runs = (self.spans, self.codes, self.weights)
         columns = np.array([indices, is_exact])
-        sets = kernels.overlay_sets(cells[:], rows, columns, values, runs, self._local_of)
-        return Bitsets._make(sets)
+        merged = kernels.overlay_sets(cells[:], rows, columns, values, runs, self._local_of)
+        return CodedCells._make(merged)
 
     def has_values(self, field: str, rows: Array) -> Array:
         """Returns a mask of the `rows` that have any value of a field."""

@@ -1,9 +1,10 @@
 """`rerank-worker file`: reranks the events in a file."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,7 @@ from rerank_worker.errors import ConfigError
 
 if TYPE_CHECKING:
     from rerank_worker.config import Settings
+    from rerank_worker.service.handler import Handler
     from rerank_worker.service.outcome import Outcome
 
 
@@ -79,8 +81,7 @@ def file(
         open_lists(out) as list_writer,
         open_lines(metrics) if metrics else nullcontext() as metric_writer,
     ):
-        for place, event in events:
-            outcome = handler.handle_event(event)
+        for place, outcome in _outcomes(handler, events, one_at_a_time=flush_each_list):
             if outcome.result is None:
                 rejections += 1
                 _print_rejection(place, outcome)
@@ -89,6 +90,31 @@ def file(
             if metric_writer:
                 metric_writer.write(json.encode(outcome.metric))
     raise typer.Exit(1 if rejections else 0)
+
+
+def _outcomes(
+    handler: Handler, events: Iterable[tuple[str, Any]], one_at_a_time: bool
+) -> Iterator[tuple[str, Outcome]]:
+    """Yields each event's place and outcome. If the file breaks off, those before come first."""
+    from rerank_worker.service.batching import size_in_a_batch
+
+    places: list[str] = []
+    batch: list[Any] = []
+    size = 0
+    try:
+        for place, event in events:
+            places.append(place)
+            batch.append(event)
+            size += size_in_a_batch(event)
+            if one_at_a_time or size >= handler.json.batch_bytes:
+                yield from zip(places, handler.handle_events(batch), strict=True)
+                places = []
+                batch = []
+                size = 0
+    except ConfigError:
+        yield from zip(places, handler.handle_events(batch), strict=True)
+        raise
+    yield from zip(places, handler.handle_events(batch), strict=True)
 
 
 def _is_table(path: Path | None) -> bool:

@@ -48,12 +48,15 @@ class Limits(Section):
 
         `unit` says what was counted. `location` is the field at fault, if not the whole event.
         """
-        allowed = getattr(self, limit)
-        if amount > allowed:
-            problem = f"{amount:,} {unit}, and limits.{limit} is {allowed:,}"
-            if location:
-                raise FieldError(location, problem, "too_large")
-            raise InputError(f"the event has {problem}", "too_large")
+        if amount > getattr(self, limit):
+            raise self.error(limit, amount, unit, location)
+
+    def error(self, limit: str, amount: int, unit: str, location: Location = ()) -> InputError:
+        """Returns the error that `check` raises."""
+        problem = f"{amount:,} {unit}, and limits.{limit} is {getattr(self, limit):,}"
+        if location:
+            return FieldError(location, problem, "too_large")
+        return InputError(f"the event has {problem}", "too_large")
 
     def check_all_pairs(self, count: int) -> None:
         """Raises a `too_large` error if the candidates are too many to compare in all pairs."""

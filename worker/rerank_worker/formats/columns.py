@@ -23,6 +23,7 @@ from rerank_worker.formats import paths
 from rerank_worker.formats.declared import with_shortest_decimals
 from rerank_worker.formats.numbers import values_in
 from rerank_worker.formats.sent import SentEvent, places_of
+from rerank_worker.formats.typed.columns import Column, as_list
 
 Columns = Mapping[str, Any]
 type Check = Callable[[list[Any]], list[Any]]
@@ -82,7 +83,7 @@ class Field:
         """Returns each item's checked cell, or None where it has none. Raises `FieldError`."""
         if self._places in (("id",), ("categories",)):
             # The schema has checked these.
-            given = self._columns.get(self._name) or [None] * self._count
+            given = as_list(self._columns.get(self._name)) or [None] * self._count
             return self._as_declared(given, self._name, unset)
         merged = None
         for place, cells in self._found(unset):
@@ -95,6 +96,18 @@ class Field:
             if not has_gaps or None not in merged:
                 break
         return merged or [None] * self._count
+
+    def typed(self) -> Column | None:
+        """Returns the field's typed column, if it has just one that needs no correction."""
+        found = [
+            (place, cells) for place in self._places if (cells := self._held(place)) is not None
+        ]
+        if len(found) != 1 or self._sent is None or self._is_on_its_own_path():
+            return None
+        ((place, column),) = found
+        declared = self._sent.declared(self._owner, place, self._name)
+        is_plain = isinstance(column, Column) and not (declared and declared.is_float32)
+        return column if is_plain else None
 
     def in_standard_spelling(
         self,
@@ -150,10 +163,15 @@ class Field:
             if cells and (cells[0] is not None or cells.count(None) < len(cells)):
                 yield place, self._as_meant(cells, place, unset)
 
+    def _held(self, place: str) -> Any:
+        if place in (*KEYED_FIELDS, OWN_KEYS):
+            return keyed(self._columns, place, self._name)
+        return self._columns.get(place)
+
     def _cells(self, place: str) -> list[Any] | None:
+        cells: list[Any] | None = as_list(self._held(place))
         if place not in (*KEYED_FIELDS, OWN_KEYS):
-            return self._columns.get(place)
-        cells = keyed(self._columns, place, self._name)
+            return cells
         if cells is not None and not (isinstance(cells, list) and len(cells) == self._count):
             if isinstance(cells, dict) and self._is_on_its_own_path():
                 return None
@@ -233,7 +251,7 @@ def other_spelling(
     for holder, key in keys_of(columns) if keys is None else keys:
         if key == name or folded_key(key) != folded_key(name):
             continue
-        others = keyed(columns, holder, key)
+        others = as_list(keyed(columns, holder, key))
         pairs = zip(cells, others if isinstance(others, list) else (), strict=False)
         for row, (cell, other) in enumerate(pairs):
             if cell is None and other is not None:

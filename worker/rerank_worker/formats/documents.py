@@ -1,19 +1,24 @@
 """What the wire formats share: kinds of document, bounds on their size, and cuts to make."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple
 
 import pybase64
 
 from rerank_schemas.meaning import Notation
-from rerank_worker.config.budget import RecordSize
+from rerank_worker.config.budget import NO_RECORD, RecordSize
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
 from rerank_worker.formats.declared import RecordSchema
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Decoded(NamedTuple):
+    """A record's document, and how much there was in the record."""
+
+    document: Any
+    size: RecordSize
 
 
 class Standard(dict[str, Any]):
@@ -24,7 +29,7 @@ class Binary(dict[str, Any]):
     """An event from a format that has infinities, and that sends an unused list as an empty one."""
 
     schema: RecordSchema | None = None
-    size = RecordSize(0)
+    size = NO_RECORD
 
 
 def binary(document: Any, schema: RecordSchema, size: RecordSize) -> Any:
@@ -41,19 +46,6 @@ class TableEvent(Standard, Binary):
 
     # By name, each field of which the table has any value, and how its whole column is written.
     notations: dict[str, Notation]
-
-
-class Transposed(dict[str, Any]):
-    """A list of objects that a format has given as columns."""
-
-
-def as_rows(columns: dict[str, list[Any]], count: int) -> list[Any]:
-    rows = zip(*columns.values(), strict=True) if columns else repeat((), count)
-    return list(map(dict, map(zip, repeat(tuple(columns)), rows)))
-
-
-def regrouped(values: list[Any], sizes: Iterable[int]) -> list[list[Any]]:
-    return [values[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
 # An empty array is two bytes or fewer on the wire, and a Python object is up to 200. So the size of

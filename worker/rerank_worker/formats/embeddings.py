@@ -15,6 +15,8 @@ import pybase64
 from rerank_worker.config.budget import Budget
 from rerank_worker.errors import FieldError, Location
 from rerank_worker.formats.columns import Columns
+from rerank_worker.formats.typed.arrays import Matrix
+from rerank_worker.formats.typed.columns import NULL, Column, unwrapped
 from rerank_worker.ranking.native.jit import Array
 
 _FLOAT = np.dtype("<f4")
@@ -31,6 +33,8 @@ def embeddings(columns: Columns, owner: str, budget: Budget) -> Vectors | None:
     column, count, location = columns.get("embedding"), len(columns["id"]), (owner, "embedding")
     if not column or not count:
         return None
+    if isinstance(column, Column):
+        return _of_matrix(column, budget, location)
     if isinstance(column, str):
         if column.startswith("["):
             raise FieldError(location, "not base64; as text, each candidate has its own")
@@ -53,6 +57,17 @@ def embeddings(columns: Columns, owner: str, budget: Budget) -> Vectors | None:
     vectors.matrix[given] = matrix
     assert vectors.present is not None
     vectors.present[given] = True
+    return vectors
+
+
+def _of_matrix(column: Column, budget: Budget, location: Location) -> Vectors:
+    matrix, rows = unwrapped(column)
+    assert isinstance(matrix, Matrix)
+    budget.pay_for_vectors(len(column), matrix.array.shape[1], location)
+    if rows is None:
+        return Vectors(matrix.array, None)
+    vectors = Vectors(matrix.array[rows], rows != NULL)
+    vectors.matrix[rows == NULL] = 0
     return vectors
 
 

@@ -4,7 +4,7 @@ AWS Glue's framing is only recognised, so that an error can name it.
 """
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 from uuid import UUID
 
 from rerank_worker.errors import InputError
@@ -20,6 +20,27 @@ _MAX_INDEX_BYTES = 128
 # Glue's frame has its version, 3; 0 or 5 for plain or zlib; and the schema's UUID.
 _GLUE_STARTS = (b"\3\0", b"\3\5")
 _GLUE_FRAME_BYTES = 18
+
+
+class Record(Protocol):
+    """A record's value, with the headers and the topic that may name its schema."""
+
+    @property
+    def value(self) -> Any: ...
+
+    @property
+    def headers(self) -> Sequence[Header]: ...
+
+    @property
+    def topic(self) -> str | None: ...
+
+
+class Incoming(NamedTuple):
+    """A `Record` that did not come from Kafka's client."""
+
+    value: Any
+    headers: Sequence[Header] = ()
+    topic: str | None = None
 
 
 class RecordValue(bytes):

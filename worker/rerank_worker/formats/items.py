@@ -1,7 +1,6 @@
 """The candidates or the history of an event, as columns under the standard names."""
 
 import math
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,16 +8,16 @@ import pybase64
 
 from rerank_schemas.candidates import CANDIDATE_FIELDS, OWN_KEYS
 from rerank_worker.config.formats import KEYED_FIELDS
-from rerank_worker.config.limits import Limits
 from rerank_worker.errors import FieldError, Location
 from rerank_worker.formats import paths
+from rerank_worker.formats.typed.checks import CHECK_OF_FIELD, INFINITE_SCORE
+from rerank_worker.formats.typed.columns import Column, as_list
 
 # These are the fields of an event that hold items, each with the limit on their number.
 LIMIT_OF = {"candidates": "max_candidates", "history": "max_history"}
-# The schema takes no infinite score, so an infinity becomes this.
-INFINITE_SCORE = sys.float_info.max
 
 _STANDARD_FIELDS = frozenset(CANDIDATE_FIELDS)
+_UNUSED: tuple[Any, ...] = ([], "")
 _FINITE_SCORE_OF = {math.inf: INFINITE_SCORE, -math.inf: -INFINITE_SCORE}
 
 
@@ -28,24 +27,27 @@ class ItemMapping:
     Args:
         fields: The path of each standard field within an item.
         keyed: The path of each single attribute or objective, by a name such as `attributes.KEY`.
-        limits: The limits on the number of items.
     """
 
-    def __init__(self, fields: Mapping[str, str], keyed: Mapping[str, str], limits: Limits) -> None:
+    def __init__(self, fields: Mapping[str, str], keyed: Mapping[str, str]) -> None:
         self._field_by_path = {path: name for name, path in fields.items()}
         self._id_path = fields.get("id", "")
         self._keyed = keyed
-        self._limits = limits
         self._paths = {*fields.values(), *keyed.values()}
+
+    def longest(self, items: list[Any] | dict[str, Any]) -> int:
+        """Returns how many items there are, or the length of the longest column that is read."""
+        if isinstance(items, list):
+            return len(items)
+        columns = (paths.read(items, path) for path in self._paths)
+        return max((len(column) for column in columns if type(column) is list), default=0)
 
     def columns(self, owner: str, items: list[Any] | dict[str, Any]) -> dict[str, Any]:
         """Returns the items as columns, whose values the schema has yet to check.
 
         `owner` is "candidates" or "history". `items` is a list of objects, or an object of columns.
-        Too many items are refused before anything is built from them.
         """
         if isinstance(items, list):
-            self._limits.check(LIMIT_OF[owner], len(items), "items", (owner,))
             if owner == "history":
                 # An entry of the history may be a bare id.
                 items = [
@@ -58,8 +60,6 @@ class ItemMapping:
                 columns[OWN_KEYS] = items
         else:
             by_path = paths.columns(items, self._paths)
-            lengths = [len(column) for column in by_path.values() if type(column) is list]
-            self._limits.check(LIMIT_OF[owner], max(lengths, default=0), "items", (owner,))
             columns = {key: items[key] for key in items if key not in _STANDARD_FIELDS}
 
         for path, column in by_path.items():
@@ -70,6 +70,36 @@ class ItemMapping:
                 field, _, key = name.partition(".")
                 columns[field] = _with_key(columns.get(field), key, by_path[path], (owner, field))
         return columns
+
+
+def set_aside(columns: dict[str, Any]) -> dict[str, Any]:
+    """Takes out and returns the typed columns that pass the schema as they are.
+
+    The standard fields that are left become lists, for pydantic to check.
+    """
+    typed = {}
+    for name in columns.keys() & _STANDARD_FIELDS:
+        column = columns[name]
+        checked = None
+        if isinstance(column, Column) and name in CHECK_OF_FIELD:
+            checked = CHECK_OF_FIELD[name](column)
+        elif name == "attributes" and isinstance(column, dict):
+            checked = column if all(isinstance(each, Column) for each in column.values()) else None
+        if checked is None:
+            columns[name] = _as_lists(column)
+        else:
+            typed[name] = checked
+            del columns[name]
+    if "id" in typed:
+        # The schema needs ids, against which it checks the length of each column.
+        columns["id"] = [""] * len(typed["id"]) if columns.keys() & _STANDARD_FIELDS else []
+    return typed
+
+
+def _as_lists(column: Any) -> Any:
+    if isinstance(column, dict):
+        return {key: _as_lists(inner) for key, inner in column.items()}
+    return as_list(column)
 
 
 def as_base64(embedding: Any) -> Any:
@@ -87,7 +117,7 @@ def tidy_binary(columns: dict[str, Any]) -> None:
     Those formats send an unused column as an empty one, which is dropped. They can also carry
     infinite scores, which are made finite.
     """
-    unused = [name for name in columns if name != "id" and columns[name] in ([], "")]
+    unused = [name for name in columns if name != "id" and columns[name] in _UNUSED]
     for name in unused:
         del columns[name]
     for name in KEYED_FIELDS:
@@ -108,10 +138,13 @@ def _with_key(field: Any, key: str, column: Any, location: Location) -> Any:
     `field` is an object of columns, a list with an object for each item, or empty. If it has the
     key already, `column` wins wherever it is not null.
     """
+    field = paths.by_key(field)
     if not field:
         return {key: column}
+    if not isinstance(field, dict) or key in field:
+        column = as_list(column)
     if isinstance(field, dict):
-        own = field.get(key)
+        own = as_list(field.get(key))
         if isinstance(own, list) and isinstance(column, list) and len(own) == len(column):
             column = [old if new is None else new for old, new in zip(own, column, strict=True)]
         return field | {key: column}

@@ -6,11 +6,18 @@ from typing import Any
 
 import orjson
 
-from rerank_worker.config.budget import ON_THE_LOOP, Budget, RecordSize
+from rerank_worker.config.budget import ON_THE_LOOP, Patience, RecordSize, TooSlow
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import InputError
-from rerank_worker.formats.documents import Cut, most_containers, too_many
-from rerank_worker.formats.framing import FRAME_BYTES, Header, Part, refuse_glue_frame, unframe
+from rerank_worker.formats.documents import Cut, Decoded, most_containers, too_many
+from rerank_worker.formats.framing import (
+    FRAME_BYTES,
+    Header,
+    Part,
+    Record,
+    refuse_glue_frame,
+    unframe,
+)
 
 _DEFAULT_LIMITS = Limits()
 # A value takes two bytes at least, so a record of this size is always quick to decode.
@@ -18,19 +25,31 @@ _UNCOUNTED_BYTES = 2 * ON_THE_LOOP.values
 
 
 class Json:
+    # Parsed, these are several times as many bytes of objects, which should stay in the cache.
+    batch_bytes = 2**18
+
     def __init__(self, limits: Limits, part: Part = "value") -> None:
         self._most, self._part = most_containers(limits), part
 
-    def decode(
-        self,
-        value: bytes,
-        headers: Sequence[Header] = (),
-        topic: str | None = None,
-        budget: Budget | None = None,
-    ) -> Any:
-        size = self._size_of(value)
-        if budget:
-            budget.pay_for_record(size)
+    def decode(self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None) -> Any:
+        self._size_of(value)
+        return self._parse(value, headers)
+
+    def decode_many(
+        self, records: Sequence[Record], patience: Patience
+    ) -> list[Decoded | Exception]:
+        decoded: list[Decoded | Exception] = []
+        for record in records:
+            try:
+                size = self._size_of(record.value)
+                if not patience.allows(size):
+                    raise TooSlow
+                decoded.append(Decoded(self._parse(record.value, record.headers), size))
+            except (InputError, TooSlow) as error:
+                decoded.append(error)
+        return decoded
+
+    def _parse(self, value: bytes, headers: Sequence[Header]) -> Any:
         text = value if value[:1] == b"{" else value[_start(value) :]
         try:
             return orjson.loads(text)

@@ -1,21 +1,37 @@
-"""From a document to a checked event, or to a message that names the field as the sender does."""
+"""From documents to a checked batch, or to a message that names the field as the sender does."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, TypedDict
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from rerank_schemas import CandidateList
-from rerank_schemas.candidates import BY_ITEM, CANDIDATE_FIELDS, WHOLE
+from rerank_schemas.candidates import BY_ITEM, CANDIDATE_FIELDS, WHOLE, Candidates, History
 from rerank_schemas.rules import MAX_REQUEST_RULES
+from rerank_worker.config.budget import NO_RECORD, RecordSize
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import FieldError, InputError, Location, describe, path_of
 from rerank_worker.formats import causes, paths
-from rerank_worker.formats.documents import Binary, Cut, Places, Standard, Transposed
-from rerank_worker.formats.items import LIMIT_OF, ItemMapping, as_base64, tidy_binary
-from rerank_worker.formats.sent import SentEvent
+from rerank_worker.formats.documents import Binary, Cut, Places, Standard, TableEvent
+from rerank_worker.formats.events import (
+    UNCOUNTED,
+    Envelope,
+    Event,
+    EventBatch,
+    is_joinable,
+    joined,
+)
+from rerank_worker.formats.items import LIMIT_OF, ItemMapping, as_base64, set_aside, tidy_binary
+from rerank_worker.formats.typed.placeholder import Irregular, Placeholder
 
-_validate = CandidateList.__pydantic_validator__.validate_python
+
+class _Items(TypedDict):
+    candidates: Candidates
+    history: History | None
+
+
+_check_envelope = Envelope.__pydantic_validator__.validate_python
+_check_items = TypeAdapter(_Items).validator.validate_python
 _LIST_OR_DICT = (list, dict)
 _HOLD_OBJECTS = ("context", "target", "labels", *LIMIT_OF)
 
@@ -33,15 +49,49 @@ class FieldMapping:
         self._parents = parents.difference(self._moved, _HOLD_OBJECTS)
         self._keyed_paths = {name: path for name, path in fields.items() if "." in name}
         item_paths = {name: path for name, path in _paths(CANDIDATE_FIELDS, fields).items() if path}
-        self._items = ItemMapping(item_paths, self._keyed_paths, limits)
+        self._items = ItemMapping(item_paths, self._keyed_paths)
+        self._id_path = item_paths.get("id", "")
+        self._limits = limits
 
-    def check(self, sent: Any) -> CandidateList:
-        """Raises `InputError`, or a `FieldError` for `located`."""
+    def event(self, sent: Any, size: RecordSize = NO_RECORD) -> Event:
+        """Checks all of a document but its items, or raises `InputError`.
+
+        `sent` may also be a `CandidateList`. `size` is that of the record that it came in.
+        """
         if not isinstance(sent, dict):
             if not isinstance(sent, CandidateList):
                 raise InputError(f"the event is not a JSON object{causes.of_text(sent)}")
             sent = Standard(sent)
-        return self._for(sent)._check(sent)
+        return self._for(sent)._event(sent, size)
+
+    def batch(self, events: list[Event]) -> EventBatch:
+        """Checks the items of some events of one form, all at once.
+
+        For one event it raises `InputError`, or a `FieldError` for `located`. For several it may
+        raise any exception, after which they should be tried apart.
+        """
+        return self._for(events[0].document)._batch(events)
+
+    def check(self, sent: Any) -> CandidateList:
+        """Returns one whole event, checked. Raises `InputError`."""
+        event = self.event(sent)
+        try:
+            batch = self.batch([event])
+        except FieldError as error:
+            raise self.located(error, event.document) from None
+        items: dict[str, Any] = {"candidates": batch.candidates, "history": batch.history}
+        return CandidateList.model_construct(**dict(event.envelope) | items)
+
+    def unpacked(self, sent: Any) -> Any:
+        """Returns a document with its candidates as Python objects, if it had a placeholder."""
+        path = self._for(sent).path("candidates")
+        if isinstance(placeholder := paths.read(sent, path), Placeholder):
+            *outer_keys, key = paths.keys_to(sent, path)
+            holder = sent
+            for outer_key in outer_keys:
+                holder = holder[outer_key]
+            holder[key] = placeholder.value()
+        return sent
 
     def request_id(self, sent: Any) -> str | int | None:
         """The id of an event that may be broken."""
@@ -49,12 +99,6 @@ class FieldMapping:
 
     def user_id(self, sent: Any) -> str | int | None:
         return self._for(sent)._name_in(sent, "user_id")
-
-    def as_sent(self, sent: Any) -> SentEvent:
-        """Returns a view of an event that passed `check`, for questions about its own keys."""
-        if isinstance(sent, CandidateList):
-            sent = Standard(sent)
-        return SentEvent(sent, self._for(sent).fields)
 
     def path(self, field: str) -> str:
         return self.fields.get(field, field)
@@ -69,7 +113,9 @@ class FieldMapping:
         mapping = self._for(sent)
         path = mapping.path("candidates")
         items, places = paths.read(sent, path), None
-        if not _is_rows(items):
+        if isinstance(items, Placeholder) and not items.is_list:
+            items = paths.read(self.unpacked(sent), path)
+        if isinstance(items, dict):
             embedding = paths.read(items, mapping.path("embedding")) if total else None
             places = _columns_in(items, total, embedding)
         for key in reversed(paths.keys_to(sent, path)):
@@ -80,30 +126,86 @@ class FieldMapping:
         is_as_sent = isinstance(sent, dict) and not isinstance(sent, Standard)
         return self if is_as_sent else self._standard
 
-    def _check(self, sent: dict[str, Any]) -> CandidateList:
-        fields, is_binary = dict(sent), isinstance(sent, Binary)
+    def _event(self, sent: dict[str, Any], size: RecordSize) -> Event:
+        is_binary = isinstance(sent, Binary)
+        fields = dict(sent) if self._moved or is_binary else sent
         for name, path in self._moved.items():
             fields[name] = path and paths.read(sent, path)
         for name in self._parents:
             if isinstance(fields.get(name), dict):
                 del fields[name]
-        for owner in LIMIT_OF:
-            if isinstance(items := fields.get(owner), _LIST_OR_DICT):
-                fields[owner] = self._items.columns(owner, items)
-                if is_binary:
-                    tidy_binary(fields[owner])
         if is_binary:
             _drop_unused(fields)
             self._drop_unset_numbers(fields, sent)
         if type(query := fields.get("query_embedding")) is bytes:
-            fields["query_embedding"] = as_base64(query)
+            fields = fields | {"query_embedding": as_base64(query)}
         try:
-            event: CandidateList = _validate(fields)
+            envelope: Envelope = _check_envelope(fields)
         except ValidationError as error:
-            is_large = error.errors(include_url=False)[0]["type"] == "too_large"
-            code = "too_large" if is_large else "invalid_event"
-            raise InputError(self._describe(error, sent), code) from None
-        return event
+            raise self._refusal(error, sent) from None
+
+        count, form = self._count_and_form(envelope.candidates)
+        history = envelope.history
+        shown = 0 if history is None else len(history) if type(history) is list else UNCOUNTED
+        if count == UNCOUNTED or shown == UNCOUNTED:
+            form = id(envelope)
+        elif type(sent) is not dict:
+            form = (form, type(sent), _origin_of(sent))
+        return Event(envelope, sent, self.fields, count, shown, form, size)
+
+    def _count_and_form(self, candidates: Any) -> tuple[int, Hashable]:
+        if type(candidates) is list:
+            return len(candidates), list
+        if isinstance(candidates, Placeholder):
+            return candidates.source.counts(self._id_path)[candidates.row], candidates.source
+        if type(candidates) is dict and is_joinable(candidates):
+            ids = paths.read(candidates, self._id_path)
+            if type(ids) is list:
+                return len(ids), dict
+        return UNCOUNTED, None
+
+    def _batch(self, events: list[Event]) -> EventBatch:
+        first = events[0]
+        counts = [event.count for event in events]
+        shown = [event.shown for event in events]
+        items = {
+            "candidates": joined([event.envelope.candidates for event in events], counts),
+            "history": joined([event.envelope.history for event in events], shown),
+        }
+        if len(events) > 1 and not any(shown):
+            items["history"] = None
+        most = {"candidates": max(counts), "history": max(shown)}
+        for owner, limit in LIMIT_OF.items():
+            if isinstance(items[owner], _LIST_OR_DICT):
+                self._limits.check(limit, most[owner], "items", (owner,))
+                # Too many items are refused before anything is built from them.
+                if len(events) == 1:
+                    self._limits.check(limit, self._items.longest(items[owner]), "items", (owner,))
+                items[owner] = self._items.columns(owner, items[owner])
+        typed = {}
+        if isinstance(first.envelope.candidates, Placeholder):
+            typed = set_aside(items["candidates"])
+        if isinstance(first.document, Binary):
+            for columns in items.values():
+                if isinstance(columns, dict):
+                    tidy_binary(columns)
+        try:
+            checked = _check_items(items)
+        except ValidationError as error:
+            if len(events) > 1 or typed:
+                raise Irregular from None
+            raise self._refusal(error, first.document) from None
+        candidates = checked["candidates"] | typed
+        history = checked["history"]
+        if len(events) == 1:
+            first.count = len(candidates["id"])
+            first.shown = len(history["id"]) if history else 0
+        return EventBatch(events, candidates, history)
+
+    def _refusal(self, error: ValidationError, sent: dict[str, Any]) -> InputError:
+        is_large = error.errors(include_url=False)[0]["type"] == "too_large"
+        message = self._describe(error, self.unpacked(sent))
+        return InputError(message, "too_large" if is_large else "invalid_event")
 
     def _drop_unset_numbers(self, fields: dict[str, Any], sent: Any) -> None:
         """Leaves these to the profile where 0 is all that Protobuf can say for "not set"."""
@@ -124,7 +226,11 @@ class FieldMapping:
         path = self.path("candidates")
         items = paths.read(sent, path)
         if fault["input"] is None and location[1:2] in ((), ("id",)):
-            if location[0] == "candidates" and isinstance(written[-1], int) and _is_rows(items):
+            if (
+                location[0] == "candidates"
+                and isinstance(written[-1], int)
+                and isinstance(items, list)
+            ):
                 return f"{path_of(written)}: not an object{causes.of_text(items[written[-1]])}"
             message = f"{path_of(written)}: required"
         else:
@@ -146,10 +252,10 @@ class FieldMapping:
         items = paths.read(sent, path)
         if row is None:
             return (path, *field)
-        if not _is_rows(items):
+        if not isinstance(items, list):
             by_item = len(inside) > 2 and inside[1] == row and len(field) > 1
             return (path, field[0], row, *field[1:]) if by_item else (path, *field, row)
-        is_bare_id = isinstance(items, list) and not isinstance(items[row], dict)
+        is_bare_id = not isinstance(items[row], dict)
         return (path, row) if is_bare_id else (path, row, *field)
 
 
@@ -174,8 +280,11 @@ def _drop_unused(fields: dict[str, Any]) -> None:
         ]
 
 
-def _is_rows(items: Any) -> bool:
-    return isinstance(items, list | Transposed)
+def _origin_of(sent: dict[str, Any]) -> Hashable:
+    """Returns what says how a document's values are read: its schema, or its table's notations."""
+    if isinstance(sent, TableEvent):
+        return id(sent.notations)
+    return id(sent.schema) if isinstance(sent, Binary) else None
 
 
 def _columns_in(items: dict[str, Any], total: int, embedding: Any) -> Places:

@@ -75,6 +75,18 @@ def values_in(cell: Any) -> list[Any]:
     return [] if cell is None else [cell]
 
 
+def plain_numbers(cells: list[Any], kind: Kind) -> Numbers | None:
+    """Returns the numbers in a checked column, if none needs reading and none is at fault."""
+    cell_types = set(map(type, cells))
+    if kind == "if number" and cell_types <= _NUMBER_TYPES:
+        # A real number has only one spelling, by which the rule finds it.
+        return Numbers(np.zeros(0, np.int64), np.zeros(0))
+    if not cell_types <= _TYPES_TAKEN_AS_THEY_ARE.get(kind, {NoneType}):
+        return None
+    numbers = Numbers(np.arange(len(cells)), np.array(cells, np.float64))
+    return None if kind == "amount" and numbers.faults(kind).any() else numbers
+
+
 def read_cells(
     cells: list[Any], kind: Kind, notation: Notation | None = None, budget: Budget | None = None
 ) -> Numbers:
@@ -82,18 +94,12 @@ def read_cells(
 
     `notation` is that of the table from which the cells were taken, if they are not all of it.
     """
-    cell_types = set(map(type, cells))
-    if kind == "if number" and cell_types <= _NUMBER_TYPES:
-        # A real number has only one spelling, by which the rule finds it.
-        return Numbers(np.zeros(0, np.int64), np.zeros(0))
-    if cell_types <= _TYPES_TAKEN_AS_THEY_ARE.get(kind, {NoneType}):
-        numbers = Numbers(np.arange(len(cells)), np.array(cells, np.float64))
-        if kind != "amount" or not numbers.faults(kind).any():
-            return numbers
-
+    numbers = plain_numbers(cells, kind)
+    if numbers is not None:
+        return numbers
     rows = np.arange(len(cells))
     values: Iterable[Any] = cells
-    if cell_types != {str}:
+    if set(map(type, cells)) != {str}:
         values_by_row = list(map(values_in, cells))
         rows = rows.repeat(list(map(len, values_by_row)))
         values = map(as_text, chain.from_iterable(values_by_row))

@@ -9,6 +9,8 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
+from rerank_worker.formats.typed.columns import Column, fields_of
+
 Keys = tuple[str, ...]
 
 
@@ -47,15 +49,21 @@ def columns(
             elif rest is not None:
                 deeper.setdefault(key, {})[rest] = path
     for key in filter(deeper.__contains__, keys) if deeper else ():
-        inner = values(rows, key)
+        inner = by_key(values(rows, key))
         rests = deeper[key]
         if isinstance(inner, list) and list in set(map(type, inner)):
             for rest, path in rests.items():
-                if has_key(inner, rest):
-                    found[path] = [_read_all(cell, rest) for cell in inner]
+                cells = [_read_all(cell, rest) for cell in inner]
+                if cells.count(None) < len(cells):
+                    found[path] = cells
         elif isinstance(inner, list | dict):
             found |= {rests[rest]: cells for rest, cells in columns(inner, rests).items()}
     return found
+
+
+def by_key(held: Any) -> Any:
+    """Returns a typed column as an object of columns if it has records, and else as a list."""
+    return (fields_of(held) or held.values()) if isinstance(held, Column) else held
 
 
 def _read_all(cell: Any, path: str) -> Any:

@@ -14,6 +14,7 @@ from rerank_worker.config.formats import KEYED_FIELDS
 from rerank_worker.formats import paths
 from rerank_worker.formats.declared import Declared
 from rerank_worker.formats.documents import Binary, TableEvent
+from rerank_worker.formats.typed.placeholder import Placeholder
 
 # These bound the search for keys to suggest, so that a huge event is still cheap to refuse.
 _MAX_OBJECTS = 200
@@ -47,11 +48,12 @@ class SentEvent:
         """Returns whether a candidate has this field's key, or else the schema or table has it."""
         if self.notation_of(name):
             return True
-        candidates = self._items("candidates")
         for place in places_of(name):
             declared = self.declared("candidates", place, name)
             if declared and declared.is_named:
                 return True
+        candidates = self._items("candidates")
+        for place in places_of(name):
             holder_path, path = self._path_in_item(place, name)
             holder = candidates
             if holder_path and isinstance(candidates, list | dict):
@@ -108,7 +110,8 @@ class SentEvent:
         return not isinstance(item, dict) or (item.keys() <= bare_keys and not is_nested)
 
     def _items(self, owner: str) -> Any:
-        return paths.read(self._document, self._fields.get(owner, owner))
+        items = paths.read(self._document, self._fields.get(owner, owner))
+        return items.value() if isinstance(items, Placeholder) else items
 
     def _path_in_item(self, place: str, name: str) -> tuple[str, str]:
         """Returns the path of the object that holds a field, or ""; and the path on from there."""

@@ -2,27 +2,38 @@
 
 The libraries believe what a record claims. Ten bytes of Avro can claim 2⁶⁰ nulls, and two bytes
 of Protobuf make a whole message. A walk finds such a record, or a broken one, in linear time.
-
-Every kernel is in this file, since their cache goes stale only when it changes.
 """
 
 import numpy as np
 
 from rerank_worker.errors import InputError
 from rerank_worker.formats.documents import too_many
-from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel
+from rerank_worker.formats.typed.kernels import BEGIN, END, is_utf8
+from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
 
 # What a walk returns in place of a position.
-BROKEN, TOO_MANY_VALUES, TOO_MANY_CONTAINERS, TOO_DEEP = -1, -2, -3, -4
+BROKEN, TOO_MANY_VALUES, TOO_MANY_CONTAINERS, TOO_DEEP, NOT_UTF8 = -1, -2, -3, -4, -5
 MAX_DEPTH = 100
 _NO_BYTES, _NO_NUMBERS = np.frombuffer(b"", np.uint8), np.zeros(0, np.int64)
 _NO_LIMIT = 2**62
+# Nulls and empty records take no bytes, so a tiny Avro record could claim millions of them.
+_VALUES_PER_BYTE = 16
+_FREE_VALUES = 4096
 
 # An Avro type is a row of (kind, size, first child). Its size is in bytes, symbols or children.
-FIXED, FLOAT, NUMBER, ENUM, BYTES, UNION, RECORD, ARRAY = range(8)
+FIXED, NUMBER, ENUM, BYTES, TEXT, UNION, RECORD, ARRAY = range(8)
 KIND, SIZE, CHILD = range(3)
-# Where a value was found. VALUE is its number, symbol or branch, or an array's count of items.
-BEGIN, END, VALUE = range(3)
+# A value that was found has a span, and then this column:
+# its number, symbol or branch, or an array's count of items.
+VALUE = 2
+
+
+def most_avro_values(values: int, size: int) -> int:
+    """Returns how many values a record of `size` bytes may hold, if any may hold `values`."""
+    return min(values, _FREE_VALUES + _VALUES_PER_BYTE * size)
+
+
+_most_avro_values = inline(most_avro_values)
 
 
 def refusal(result: int, name: str, values: int, containers: int) -> InputError:
@@ -31,6 +42,8 @@ def refusal(result: int, name: str, values: int, containers: int) -> InputError:
         return too_many("values", values)
     if result == TOO_MANY_CONTAINERS:
         return too_many("arrays and objects", containers)
+    if result == NOT_UTF8:
+        return InputError(f"not {name}: a string is not UTF-8", "invalid_record")
     if result == TOO_DEEP:
         return InputError("the event is nested too deeply")
     return InputError(
@@ -40,10 +53,11 @@ def refusal(result: int, name: str, values: int, containers: int) -> InputError:
 
 def warm_up_avro() -> None:
     """Compiles or loads the kernels before a record needs them."""
-    null = (_NO_BYTES, 0, 0, np.zeros((1, 3), np.int64), _NO_NUMBERS)
-    found, _ = locate_avro(*null, count_avro(*null, 1, 1)[2])
-    joined(_NO_BYTES, found, 0)
-    avro_bounds(*null, 0)
+    spans = np.zeros((1, 2), np.int64)
+    schema = (0, np.zeros((1, 3), np.int64), _NO_NUMBERS)
+    _, counts = count_avro(_NO_BYTES, spans, *schema, 1, 1)
+    locate_avro(_NO_BYTES, spans, *schema, counts)
+    avro_bounds(_NO_BYTES, 0, *schema, 0)
 
 
 def warm_up_protobuf() -> None:
@@ -51,8 +65,10 @@ def warm_up_protobuf() -> None:
 
 
 @inline
-def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
+def varint(data: Array, at: int, end: int) -> tuple[int, int]:
     """The number and the position after it, which is BROKEN unless it ends within 64 bits."""
+    if at < end and data[np.uint64(at)] < 0x80:
+        return int(np.int64(data[np.uint64(at)])), at + 1
     number = 0
     for shift in range(0, 70, 7):
         if at >= end:
@@ -66,70 +82,68 @@ def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
 
 
 @inline
-def _zigzag(data: Array, at: int) -> tuple[int, int]:
-    number, at = _varint(data, at, len(data))
+def _zigzag(data: Array, at: int, end: int) -> tuple[int, int]:
+    number, at = varint(data, at, end)
     return ((number >> 1) & (2**63 - 1)) ^ -(number & 1), at
-
-
-@inline
-def _is_nan(data: Array, at: int, size: int) -> bool:
-    bits = 0
-    for byte in range(size):
-        bits |= int(np.int64(data[at + byte]) << (8 * byte))
-    if size == 4:
-        return bits & 0x7FFFFFFF > 0x7F800000
-    return bits & (2**63 - 1) > 0x7FF0000000000000
 
 
 @kernel
 def count_avro(
-    data: Array, at: int, root: int, types: Array, children: Array, values: int, containers: int
-) -> tuple[int, bool, Array, int, int]:
-    """As `_walk_avro`, then how many values there are: by type, in all, and that are containers."""
-    counts, nowhere = np.zeros(len(types), np.int64), np.empty((0, 3), np.int64)
-    end, has_nan = _walk_avro(data, at, root, types, children, values, containers, counts, nowhere)
-    all_values = 0
-    all_containers = 0
-    for node, count in enumerate(counts):
-        kind = types[node, KIND]
-        all_values += 0 if kind == UNION else int(count)
-        all_containers += int(count) if kind in (RECORD, ARRAY) else 0
-    return end, has_nan, counts, all_values, all_containers
+    data: Array,
+    spans: Array,
+    root: int,
+    types: Array,
+    children: Array,
+    values: int,
+    containers: int,
+) -> tuple[Array, Array]:
+    """Walks the record in each span, which may hold so many `values` and `containers`.
+
+    Returns, for each, where it ends and how many of each it holds. Then comes how many values of
+    each type they have together.
+    """
+    counts = np.zeros(len(types), np.int64)
+    nowhere = np.empty((0, 3), np.int64)
+    stack = np.empty((MAX_DEPTH, 3), np.int64)
+    results = np.empty((len(spans), 3), np.int64)
+    for record in range(len(spans)):
+        begin = spans[record, BEGIN]
+        end = spans[record, END]
+        allowed = _most_avro_values(values, end - begin)
+        results[record, 0], values_left, containers_left = _walk_avro(
+            data, begin, end, root, types, children, allowed, containers, counts, nowhere, stack
+        )
+        results[record, 1] = allowed - values_left
+        results[record, 2] = containers - containers_left
+    return results, counts
 
 
 @kernel
 def locate_avro(
-    data: Array, at: int, root: int, types: Array, children: Array, counts: Array
+    data: Array, spans: Array, root: int, types: Array, children: Array, counts: Array
 ) -> tuple[Array, Array]:
-    """A row for each value that was counted, type by type; and where each type's rows end."""
-    rows, total = np.empty(len(counts), np.int64), 0
+    """Returns a row for each counted value, type by type; and where each type's rows end."""
+    rows = np.empty(len(counts), np.int64)
+    total = 0
     for node, count in enumerate(counts):
         rows[node] = total
         total += count
     found = np.empty((total, 3), np.int64)
-    _walk_avro(data, at, root, types, children, _NO_LIMIT, _NO_LIMIT, rows, found)
+    stack = np.empty((MAX_DEPTH, 3), np.int64)
+    for record in range(len(spans)):
+        begin = spans[record, BEGIN]
+        end = spans[record, END]
+        _walk_avro(
+            data, begin, end, root, types, children, _NO_LIMIT, _NO_LIMIT, rows, found, stack
+        )
     return found, rows
 
 
-@kernel
-def joined(data: Array, found: Array, zeros: int) -> Array:
-    """The bytes of these values in a row, each followed by so many zeros."""
-    size = at = 0
-    for row in range(len(found)):
-        size += found[row, END] - found[row, BEGIN] + zeros
-    result = np.zeros(size, np.uint8)
-    for row in range(len(found)):
-        for source in range(found[row, BEGIN], found[row, END]):
-            result[np.uint64(at)] = data[np.uint64(source)]
-            at += 1
-        at += zeros
-    return result
-
-
-@allocating
+@subroutine
 def _walk_avro(
     data: Array,
     at: int,
+    end: int,
     root: int,
     types: Array,
     children: Array,
@@ -137,37 +151,38 @@ def _walk_avro(
     containers: int,
     rows: Array,
     found: Array,
-) -> tuple[int, bool]:
-    """Where the value of type `root` that begins at `at` ends, and whether it holds a NaN.
+    stack: Array,
+) -> tuple[int, int, int]:
+    """Returns where the value of type `root` at `at` ends, and what it leaves of the two limits.
 
     It may hold up to `values` values, of which `containers` are records, arrays or maps. Each value
     takes its type's next row in `rows`, and is noted there in `found` unless that is empty.
     """
-    # For each open record or array: its type, its fields done or its block's items left, its row.
-    stack = np.empty((MAX_DEPTH, 3), np.int64)
-    depth, node, has_nan = 0, root, False
+    # `stack` has each open record or array: its type, its fields done or items left, and its row.
+    depth, node = 0, root
     while True:
         kind, size, row = types[node, KIND], types[node, SIZE], rows[node]
         rows[node], begin, number = row + 1, at, 0
-        if kind in (FIXED, FLOAT):
-            if size > len(data) - at:
-                return BROKEN, False
-            has_nan |= kind == FLOAT and _is_nan(data, at, size)
+        if kind == FIXED:
+            if size > end - at:
+                return BROKEN, 0, 0
             at += size
-        elif kind in (RECORD, ARRAY):
+        elif kind >= RECORD:
             containers -= 1
             if containers < 0 or depth == MAX_DEPTH:
-                return (TOO_DEEP if containers >= 0 else TOO_MANY_CONTAINERS), False
+                return (TOO_DEEP if containers >= 0 else TOO_MANY_CONTAINERS), 0, 0
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = node, 0, row
             depth += 1
         else:
-            number, at = _zigzag(data, at)
+            number, at = _zigzag(data, at, end)
             if at < 0 or (kind != NUMBER and not 0 <= number < size):
-                return BROKEN, False
-            if kind == BYTES:
-                if number > len(data) - at:
-                    return BROKEN, False
+                return BROKEN, 0, 0
+            if kind == BYTES or kind == TEXT:  # noqa: SIM109
+                if number > end - at:
+                    return BROKEN, 0, 0
                 begin, at = at, at + number
+                if kind == TEXT and not len(found) and not is_utf8(data, begin, at):
+                    return NOT_UTF8, 0, 0
         if len(found):
             found[row, BEGIN], found[row, END], found[row, VALUE] = begin, at, number
         if kind == UNION:
@@ -175,7 +190,7 @@ def _walk_avro(
             continue
         values -= 1
         if values < 0:
-            return TOO_MANY_VALUES, False
+            return TOO_MANY_VALUES, 0, 0
 
         while depth:  # close whatever has ended, and find the next value's type
             parent, count = stack[depth - 1, 0], stack[depth - 1, 1]
@@ -185,11 +200,11 @@ def _walk_avro(
                     break
             else:
                 if count == 0:
-                    count, at = _zigzag(data, at)
+                    count, at = _zigzag(data, at, end)
                     if count < 0:  # the block's size in bytes follows
-                        count, at = -count, _zigzag(data, at)[1]
+                        count, at = -count, _zigzag(data, at, end)[1]
                     if at < 0 or count < 0:
-                        return BROKEN, False
+                        return BROKEN, 0, 0
                     if len(found):
                         row = stack[depth - 1, 2]
                         found[row, END], found[row, VALUE] = at, found[row, VALUE] + count
@@ -198,7 +213,7 @@ def _walk_avro(
                     break
             depth -= 1
         else:
-            return at, has_nan
+            return at, values, containers
 
 
 @kernel
@@ -208,8 +223,12 @@ def avro_bounds(
     """Where each of `count` values in a row begins, and the last one ends. They must be sound."""
     bounds, limits = np.full(count + 1, at), (_NO_LIMIT, _NO_LIMIT)
     rows, nowhere = np.zeros(len(types), np.int64), np.empty((0, 3), np.int64)
+    stack = np.empty((MAX_DEPTH, 3), np.int64)
     for n in range(count):
-        bounds[n + 1] = at = _walk_avro(data, at, node, types, children, *limits, rows, nowhere)[0]
+        at, _, _ = _walk_avro(
+            data, at, len(data), node, types, children, *limits, rows, nowhere, stack
+        )
+        bounds[n + 1] = at
     return bounds
 
 
@@ -231,12 +250,12 @@ def walk_protobuf(
             depth -= 1
             message, end = stack[depth, 0], stack[depth, 1]
             continue
-        tag, at = _varint(data, at, end)
+        tag, at = varint(data, at, end)
         wire_type, size = tag & 7, 0
         if at < 0 or not 8 <= tag < 2**32 or wire_type > 5:
             return BROKEN, 0, 0
         if wire_type in (0, 2):
-            size, at = _varint(data, at, end)
+            size, at = varint(data, at, end)
         if wire_type != 2:
             size = 8 if wire_type == 1 else 4 if wire_type == 5 else 0
         if at < 0 or not 0 <= size <= end - at:

@@ -10,12 +10,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
-from rerank_worker.config.budget import Budget
+from rerank_worker.config.budget import Patience
 from rerank_worker.config.formats import Encoding
 from rerank_worker.config.limits import Limits
 from rerank_worker.errors import ConfigError
-from rerank_worker.formats.documents import Cut
-from rerank_worker.formats.framing import Header, Part
+from rerank_worker.formats.documents import Cut, Decoded
+from rerank_worker.formats.framing import Header, Part, Record
 from rerank_worker.formats.json import Json
 from rerank_worker.formats.registry import RegistryClient
 
@@ -26,14 +26,19 @@ class WireFormat(Protocol):
     `topic` is the one that a record came from, if any. It decides the context of a schema's id.
     """
 
-    def decode(
-        self,
-        value: bytes,
-        headers: Sequence[Header] = (),
-        topic: str | None = None,
-        budget: Budget | None = None,
-    ) -> Any:
-        """Returns the document, having paid `budget` for it. Raises `InputError`."""
+    # How many bytes of records are best decoded and served at once.
+    batch_bytes: int
+
+    def decode(self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None) -> Any:
+        """Returns one record's document, in bounded time and memory. Raises `InputError`."""
+
+    def decode_many(
+        self, records: Sequence[Record], patience: Patience
+    ) -> list[Decoded | Exception]:
+        """Returns each record's document, or the exception that stops it.
+
+        A document may have a `Placeholder` for its candidates.
+        """
 
     def may_block(
         self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None
@@ -65,7 +70,7 @@ def wire_format(
     """Raises `ConfigError` for a missing extra, or a schema that cannot be used.
 
     `encoding` has the format, schema and message. `part` says whether keys or values will be read.
-    `columns_at` is the path of a list of objects that the format may give as `Transposed` columns.
+    `columns_at` is the path of the candidates, which `decode_many` may leave in typed columns.
     `shares_file` says that one .proto file has the messages of both keys and values.
     """
     made: WireFormat

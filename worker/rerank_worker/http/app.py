@@ -1,7 +1,6 @@
 """The answer to each HTTP request."""
 
 import json
-import time
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -11,10 +10,11 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from rerank_worker.config import Settings
-from rerank_worker.config.budget import ON_A_THREAD, ON_THE_LOOP, TooSlow
+from rerank_worker.config.budget import ON_A_THREAD, TooSlow
 from rerank_worker.errors import InputError, Unavailable
 from rerank_worker.http.access import Access
 from rerank_worker.http.admission import SMALL_BYTES, Admission, Refused, Transfer, overloaded
+from rerank_worker.http.batching import Batcher
 from rerank_worker.http.child import in_a_child
 from rerank_worker.http.openapi import media_type, openapi
 from rerank_worker.observability.health import Health, probe
@@ -60,6 +60,7 @@ class App:
         self.access = Access(settings.http)
         self.admission = Admission(settings.limits)
         self._reloader = reloader
+        self._batcher = Batcher(reloader, self.admission)
         self._health = health
         self._metrics = metrics
         self._tracer = tracer
@@ -121,24 +122,12 @@ class App:
 
     async def _serve(self, request: web.BaseRequest, body: bytes) -> Outcome:
         """Serves a quick event on the event loop, and a slow one on the thread."""
-        admission = self.admission
-        handler = self._reloader.handler
-        admission.check_wait()
-        if not handler.may_block(body):
-            began = time.monotonic()
-            try:
-                prepared = handler.prepare(body, patience=ON_THE_LOOP)
-                if isinstance(prepared, Outcome):
-                    return prepared
-                if not prepared.is_slow:
-                    return handler.finish(prepared)
-                # Only the bytes wait for the thread, as an event's arrays can be far larger.
-                del prepared
-            except TooSlow:
-                pass
-            finally:
-                admission.busy_s += time.monotonic() - began
-        return await admission.on_thread(request, lambda: self._serve_slow(body))
+        outcome = await self._batcher.serve(body)
+        if isinstance(outcome, TooSlow):
+            return await self.admission.on_thread(request, lambda: self._serve_slow(body))
+        if isinstance(outcome, Unavailable):
+            raise outcome
+        return outcome
 
     def _serve_slow(self, body: bytes) -> Outcome:
         handler = self._reloader.handler

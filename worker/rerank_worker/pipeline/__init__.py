@@ -1,5 +1,6 @@
-"""A checked event in, a diversified list and a metric event out. No I/O, and no wire format.
+"""A checked batch in, a diversified list and a metric event for each of its events out.
 
-Start at `request`. It turns an event's `items` into arrays, applies the `scoring` and `rules` of a
-`profile`, and calls `ranking`. `results` writes the picks up as documents.
+There is no I/O here, and no wire format. Start at `prepare`, which turns the batch's `items` into
+arrays and applies the `scoring` and `rules` of a `profile`. Then `rank` calls the package
+`ranking`, and `results` writes the picks up as documents.
 """

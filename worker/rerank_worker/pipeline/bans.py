@@ -11,6 +11,8 @@ from rerank_schemas.rules import IfMissing
 from rerank_worker.config import prices
 from rerank_worker.errors import InputError, path_of
 from rerank_worker.formats.columns import other_spelling
+from rerank_worker.formats.sent import SentEvent
+from rerank_worker.formats.typed.columns import take
 from rerank_worker.pipeline.conditions import CompiledWhere
 from rerank_worker.pipeline.items import Items
 from rerank_worker.ranking.native.jit import Array
@@ -33,10 +35,12 @@ class Ban(NamedTuple):
         if self.if_missing == "exclude":
             for field in self.where.open_fields:
                 banned |= ~items.having_any(field)
-        if items.has_repeated_ids():
+        rows = items.rows
+        if np.count_nonzero(rows.layout["repeated"]):
             # Only one of an id's rows is ranked, and it may not be the one that shows the ban.
-            ids = items.ids[: items.count]
-            banned[: items.count] = np.isin(ids, ids[banned[: items.count]])
+            count = rows.candidates
+            ids_by_event = rows.event_of[:count] * len(items.ids) + items.ids[:count]
+            banned[:count] = np.isin(ids_by_event, ids_by_event[banned[:count]])
         return banned
 
 
@@ -45,6 +49,7 @@ class _Fault(NamedTuple):
 
     field: str
     other_spelling: str | None
+    event: int = 0
 
 
 def refuse_unknown_fields(bans: Sequence[Ban], items: Items) -> None:
@@ -62,17 +67,17 @@ def refuse_unknown_fields(bans: Sequence[Ban], items: Items) -> None:
 
 
 def _first_fault(ban: Ban, items: Items) -> _Fault | None:
+    count = items.rows.candidates
     for field in ban.where.open_fields:
-        cells = items.cells.by_name.get(field, [])
-        if not items.count or None not in cells:
+        if field == "id" or not items.cells.has_gaps(field):
             continue
         alike = items.keys_by_spelling.get(folded_key(field), [])
-        items.budget.pay(prices.CELL, items.count * len(alike))
-        if found := other_spelling(items.event.candidates, field, cells, alike):
+        items.budget.pay(prices.CELL, count * len(alike))
+        if found := other_spelling(items.batch.candidates, field, items.cells.of(field), alike):
             _, key, _ = found
             return _Fault(field, key)
-        if not _is_known(field, items):
-            return _Fault(field, None)
+        if (event := _first_event_without(field, items)) is not None:
+            return _Fault(field, None, event)
     return None
 
 
@@ -81,23 +86,32 @@ def _describe(fault: _Fault, items: Items) -> str:
     if fault.other_spelling is not None:
         return f"it reads {field}, which a candidate spells {path_of([fault.other_spelling])}"
     holders = "no candidate and no item of the catalog" if items.catalog else "no candidate"
-    return f"{holders} has {field}; {_nearest_keys(fault.field, items)}"
+    sent = items.batch.events[fault.event].sent
+    return f"{holders} has {field}; {_nearest_keys(fault.field, sent, items)}"
 
 
-def _is_known(field: str, items: Items) -> bool:
-    if items.catalog:
+def _first_event_without(field: str, items: Items) -> int | None:
+    """Returns the number of the first event in which nothing shows that this field exists."""
+    if items.catalog and items.catalog.knows(field):
+        return None
+    events = items.batch.events
+    with_field = items.counts(items.having_any(field))
+    unknown = [0] * len(events) if items.unknown is None else items.counts(items.unknown)
+    for number, event in enumerate(events):
         # Items that the catalog lacks are left out in any case.
-        all_are_unknown = items.unknown is not None and np.all(items.unknown[: items.count])
-        if all_are_unknown or items.catalog.knows(field):
-            return True
-    return items.any_candidate_has(field) or items.sent.has_field(field)
+        if with_field[number] or unknown[number] == event.count:
+            continue
+        cells = take(items.cells.of(field), items.rows.of_event(number))
+        if None in cells and not event.sent.has_field(field):
+            return number
+    return None
 
 
-def _nearest_keys(field: str, items: Items) -> str:
+def _nearest_keys(field: str, sent: SentEvent, items: Items) -> str:
     """Returns a phrase that names the keys which are most like a field's name."""
-    keys = items.sent.keys().union(items.catalog.origin.headings if items.catalog else ())
+    keys = sent.keys().union(items.catalog.origin.headings if items.catalog else ())
     key_by_folded = {folded_key(key): key for key in sorted(keys) if len(key) <= _MAX_KEY_LENGTH}
     items.budget.pay(prices.PARSED_VALUE, len(key_by_folded))
-    name = folded_key((items.sent.mapped_path(field) or field)[:_MAX_KEY_LENGTH])
+    name = folded_key((sent.mapped_path(field) or field)[:_MAX_KEY_LENGTH])
     nearest = get_close_matches(name, key_by_folded, _KEYS_SUGGESTED, cutoff=0)
     return "the nearest keys are " + ", ".join(path_of([key_by_folded[key]]) for key in nearest)

@@ -1,7 +1,11 @@
-"""A rule's `where`, compiled to a function that says which of an event's items match."""
+"""A rule's `where`, compiled to a function that says which of a batch's rows match.
+
+A profile's rule has one `where` for all the events. Events that bring rules of the same `shape_of`
+share a batch too, and then each has a `where` of its own.
+"""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -13,7 +17,8 @@ from rerank_schemas.conditions import Condition
 from rerank_schemas.meaning import Kind
 from rerank_worker.config import prices
 from rerank_worker.config.matching import sought_by
-from rerank_worker.pipeline.items import Items, Reads
+from rerank_worker.pipeline.items import Items
+from rerank_worker.pipeline.reads import Reads
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.native.scanner import as_json
 
@@ -55,58 +60,85 @@ class CompiledWhere:
         return reduce(operator.and_, masks)
 
 
-def compile_where(where: dict[str, Any], reads: Reads) -> CompiledWhere:
-    """Returns the compiled tests, and adds to `reads` what the items must be read for."""
-    tests = {field: _compile(field, match, reads) for field, match in where.items()}
+def shape_of(match: Any) -> Hashable:
+    """Returns all that decides how a match is compiled, apart from its values and bounds."""
+    if isinstance(match, Condition):
+        kind, bounds = match.bounds()
+        negated = None if match.not_ is None else shape_of(match.not_)
+        return kind, tuple(bounds), match.exists, negated
+    # Flags alone are read as flags, and any other values as a set.
+    return set(map(type, match if isinstance(match, list) else [match])) == {bool}
+
+
+def compile_where(wheres: list[dict[str, Any]], reads: Reads) -> CompiledWhere:
+    """Returns the compiled tests, and adds to `reads` what the items must be read for.
+
+    `wheres` has one for all the events, or one for each.
+    """
+    first = wheres[0]
+    tests = {field: _compile(field, [where[field] for where in wheres], reads) for field in first}
     open_fields = [
         field
-        for field, match in where.items()
+        for field, match in first.items()
         if not (isinstance(match, Condition) and match.decides_missing)
     ]
     return CompiledWhere(tests, open_fields)
 
 
-def _compile(field: str, match: Any, reads: Reads) -> Test:
-    if not isinstance(match, Condition):
-        return _compile_values(field, match, reads)
+def _compile(field: str, matches: list[Any], reads: Reads) -> Test:
+    first = matches[0]
+    if not isinstance(first, Condition):
+        return _compile_values(field, matches, reads)
     tests: list[Test] = []
-    kind, bounds = match.bounds()
-    for key, bound in bounds.items():
+    kind, keys = first.bounds()
+    all_bounds = [match.bounds()[1] for match in matches] if keys else []
+    for key in keys:
         reads.numbers[field, kind] = None
-        tests.append(partial(_comparing, field, kind, _OPERATORS[key], bound))
-    if match.exists is not None:
+        bounds = np.array([each[key] for each in all_bounds], np.float64)
+        tests.append(partial(_comparing, field, kind, _OPERATORS[key], bounds))
+    if first.exists is not None:
         reads.add_set(field)
-        tests.append(lambda items: items.having_any(field) == match.exists)
-    if match.not_ is not None:
-        negated = _compile(field, match.not_, reads)
+        tests.append(lambda items: items.having_any(field) == first.exists)
+    if first.not_ is not None:
+        negated = _compile(field, [match.not_ for match in matches], reads)
         tests.append(lambda items: ~negated(items))
     return partial(_all_of, tests)
 
 
-def _compile_values(field: str, match: Any, reads: Reads) -> Test:
-    sought = sought_by(field, match, reads.types)
-    if field == "id":
-        # Ids have codes of their own, as they are never folded.
-        reads.wanted_ids.append(sought.values)
-        return partial(Items.having_id, wanted=len(reads.wanted_ids) - 1)
+def _compile_values(field: str, matches: list[Any], reads: Reads) -> Test:
+    all_sought = [sought_by(field, match, reads.types) for match in matches]
     tests: list[Test] = []
-    if "flag" not in sought.numbers:
-        reads.add_set(field)
-        reads.wanted.append((field, orjson.Fragment(as_json(sought.values))))
-        tests.append(partial(Items.having, name=field, wanted=len(reads.wanted) - 1))
-    for kind, numbers in sought.numbers.items():
+    if "flag" not in all_sought[0].numbers:
+        wanted = reads.want(field, [orjson.Fragment(as_json(each.values)) for each in all_sought])
+        tests.append(partial(Items.having, name=field, wanted=wanted))
+    for kind in dict.fromkeys(kind for sought in all_sought for kind in sought.numbers):
         reads.numbers[field, kind] = None
-        tests.append(
-            partial(_comparing, field, kind, _is_among, np.unique(np.array(numbers, float)))
-        )
+        # NaN equals nothing, so it stands in where an event seeks no number of this kind.
+        lists = [np.array(sorted(each.numbers.get(kind, [np.nan])), float) for each in all_sought]
+        tests.append(partial(_having_numbers, field, kind, lists))
     return partial(_any_of, tests)
 
 
-def _comparing(field: str, kind: Kind, compare: Any, other: Any, items: Items) -> Array:
-    """Returns a mask of the rows that have any value which compares so."""
+def _comparing(field: str, kind: Kind, compare: Any, bounds: Array, items: Items) -> Array:
+    """Returns a mask of the rows that have any value which compares so with their event's bound."""
     numbers = items.numbers[field, kind]
     items.budget.pay(prices.TESTED_VALUE, len(numbers.values))
-    return numbers.rows_with(compare(numbers.values, other), items.rows)
+    if len(bounds) > 1:
+        bounds = bounds[items.rows.event_of[numbers.rows]]
+    return numbers.rows_with(compare(numbers.values, bounds), items.rows.count)
+
+
+def _having_numbers(field: str, kind: Kind, lists: list[Array], items: Items) -> Array:
+    """Returns a mask of the rows that have any of the numbers in their event's list."""
+    numbers = items.numbers[field, kind]
+    items.budget.pay(prices.TESTED_VALUE, len(numbers.values) * len(lists))
+    is_match = _is_among(numbers.values, lists[0])
+    if len(lists) > 1 and len(is_match):
+        events = items.rows.event_of[numbers.rows]
+        for event, ascending in enumerate(lists[1:], start=1):
+            is_own = events == event
+            is_match[is_own] = _is_among(numbers.values[is_own], ascending)
+    return numbers.rows_with(is_match, items.rows.count)
 
 
 def _is_among(values: Array, ascending: Array) -> Array:

@@ -1,17 +1,22 @@
-"""What an event could cost to rank and to answer. A unit of work is about a nanosecond."""
+"""What a batch could cost to rank and to answer. A unit of work is about a nanosecond."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from rerank_worker.config import prices
 from rerank_worker.config.prices import Price
+from rerank_worker.formats.events import Event
+from rerank_worker.formats.typed.columns import as_list
+from rerank_worker.pipeline.features import Texts
 from rerank_worker.pipeline.items import Items
-from rerank_worker.pipeline.profile import CompiledProfile
+from rerank_worker.pipeline.profile import FALLBACK_SHARES, CompiledProfile
+from rerank_worker.pipeline.rows import Rows
 from rerank_worker.pipeline.rules import CompiledRules
 from rerank_worker.ranking.constraints import CAP, ONLY_AT, PIN, QUOTA, TOTAL
 from rerank_worker.ranking.dead_ends import effort
-from rerank_worker.ranking.rule_checks import comparison_steps
+from rerank_worker.ranking.rule_checks import steps_to_compare
 from rerank_worker.ranking.similarity import Features
 from rerank_worker.ranking.stages import Stage
 from rerank_worker.ranking.strategy import Size, comparisons_ns
@@ -31,7 +36,48 @@ _PAIR_OF_TEXTS_NS = 100
 _TABLE_BYTES_PER_LETTER = 80
 
 
-def text_cost(texts: Sequence[str | None]) -> Price:
+class Largest(NamedTuple):
+    """The most that any event of a batch has of each thing. Every event is charged for that."""
+
+    candidates: int
+    rows: int
+    remembered: int
+    k: int
+    explains: bool
+
+
+def largest_of(rows: Rows, events: Sequence[Event], explains: bool) -> Largest:
+    layout = rows.layout
+    candidates = max(layout["candidates"].tolist())
+    recent = max(layout["recent"].tolist()) if rows.recent else 0
+    remembered = max(layout["remembered"].tolist()) if recent else 0
+    explains = explains or any(event.envelope.explain for event in events)
+    return Largest(candidates, candidates + recent, remembered, max(layout["k"].tolist()), explains)
+
+
+def pay_for_the_rest(
+    largest: Largest,
+    features: Features,
+    items: Items,
+    texts: Texts,
+    profile: CompiledProfile,
+    rules: CompiledRules,
+) -> None:
+    """Pays for answering, ranking and comparing texts, before any of them is done."""
+    budget = items.budget
+    events = len(items.batch.events)
+    _pay_for_answers(items, largest.k * events, largest.explains)
+    work, memory = _ranking_cost(largest, features, items, profile, rules)
+    attempts = 1 + len(FALLBACK_SHARES) if profile.config.min_relevance else 1
+    budget.pay_for_ranking(work * attempts * events, memory)
+    for own in texts.values():
+        budget.limits.check_all_pairs(largest.candidates)
+        budget.pay_for_ranking(*_text_cost(own))
+    if texts and events > 1:
+        budget.pay_for_ranking(0, items.rows.count * largest.rows * _NUMBER_BYTES)
+
+
+def _text_cost(texts: Sequence[str | None]) -> Price:
     """Returns the cost of comparing every text with every other."""
     lengths = [len(text) for text in texts if text]
     letters = sum(lengths)
@@ -44,37 +90,38 @@ def text_cost(texts: Sequence[str | None]) -> Price:
     return Price(work, pairs * _NUMBER_BYTES + max(lengths) * _TABLE_BYTES_PER_LETTER)
 
 
-def pay_for_answer(items: Items, k: int, explains: bool) -> None:
-    """Pays for what the answer may hold beyond the event's own bytes."""
-    if items.lookup and k:
-        largest_payloads = np.sort(items.lookup.json_sizes())[-k:]
-        items.budget.pay(prices.STORED_JSON_BYTE, largest_payloads.sum())
+def _pay_for_answers(items: Items, picks: int, explains: bool) -> None:
+    """Pays for what the answers may hold beyond the events' own bytes."""
+    if items.lookup and picks and len(sizes := items.lookup.json_sizes()):
+        items.budget.pay(prices.STORED_JSON_BYTE, np.sort(sizes)[-picks:].sum())
     if explains:
-        event = items.event
-        ids = event.candidates["id"] + (event.history["id"] if event.history else [])
+        batch = items.batch
+        ids = as_list(batch.candidates["id"]) + (batch.history["id"] if batch.history else [])
         longest_id = max(map(len, map(str, ids)), default=0)
-        items.budget.pay(prices.EXPLAINED_ROW, items.count)
+        items.budget.pay(prices.EXPLAINED_ROW, items.rows.candidates)
         # Every entry may name the same pick as the one that it is similar to.
-        items.budget.pay(prices.EXPLAINED_ID_LETTER, items.count * longest_id)
+        items.budget.pay(prices.EXPLAINED_ID_LETTER, items.rows.candidates * longest_id)
 
 
-def ranking_cost(
+def _ranking_cost(
+    largest: Largest,
     features: Features,
     items: Items,
-    k: int,
     profile: CompiledProfile,
     rules: CompiledRules,
-    explains: bool,
 ) -> Price:
-    """Returns the worst case, in which no candidate can ever be skipped."""
-    if not ((count := items.count) and k):
+    """Returns one event's worst case, in which no candidate can ever be skipped."""
+    count = largest.candidates
+    k = min(largest.k, count)
+    if not k:
         return Price(0, 0)
-    k, remembered, sets = min(k, count), min(items.shown, profile.config.history_window), items.sets
+    remembered = largest.remembered
+    sets = features.sets
     dedupes = rules.dedupes()
     # A dedupe may compare a set field that the similarity does not weigh.
     compared_fields = max(len(features.set_weights), 1 if dedupes else 0)
     widest = min(sets.max_size * compared_fields, len(sets.codes) / k)
-    values = len(sets.codes) / count + widest
+    values = len(sets.codes) / items.rows.candidates + widest
     has_matrix = bool(len(features.matrix) or profile.text_weight)
     dimensions: int = features.vectors.shape[1]
     comparison = 15 + 3 * values + dimensions / 3 + 20 * has_matrix
@@ -85,13 +132,13 @@ def ranking_cost(
         kinds = [each.kind for each in rules.constraints]
         # At each slot, each quota may check every candidate to find its cheapest for each total.
         checks = len(kinds) * k * (1 + kinds.count(QUOTA) * kinds.count(TOTAL))
-        work += (checks + len(rules.rules)) * items.rows * step_ns
+        work += (checks + len(rules.rules)) * largest.rows * step_ns
         may_search = any(each.hard and each.kind in _SEARCHED_KINDS for each in rules.constraints)
     # Each dedupe compares every candidate with every pick, and so does an explanation.
-    passes = max(len(dedupes), 1 if explains else 0)
+    passes = max(len(dedupes), 1 if largest.explains else 0)
     work += passes * 2 * count * (k + remembered) * comparison
     most_numbers = 0
-    for stage in profile.stages(items.event.diversity):
+    for stage in profile.stages(None):
         kept = min(max(stage.keep, k), count)
         size = Size(count + remembered, kept + remembered, comparison, sets.width)
         if stage.strategy.all_pairs:
@@ -103,7 +150,7 @@ def ranking_cost(
         stage_ns = stage.strategy.work_ns(size, stage.options)
         work += stage_ns
         if may_search:
-            steps_per_check = len(rules.constraints) + len(dedupes) * comparison_steps(features)
+            steps_per_check = len(rules.constraints) + len(dedupes) * steps_to_compare(dimensions)
             steps = effort.list_steps(count, k, steps_per_check)
             list_ns = _greedy_ns(stage, size, stage_ns) * (k + remembered) / size.picks
             work += stage.strategy.greedy_runs * _search_ns(k, steps, step_ns, list_ns)

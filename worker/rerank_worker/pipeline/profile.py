@@ -11,11 +11,14 @@ from rerank_worker.config import Settings
 from rerank_worker.config.profile import DEFAULT_SIMILARITY, Profile
 from rerank_worker.errors import FieldError
 from rerank_worker.pipeline.experiments import variant_for
-from rerank_worker.pipeline.items import Reads
+from rerank_worker.pipeline.reads import Reads
 from rerank_worker.pipeline.rules import CompiledRules
 from rerank_worker.ranking.options import WithDiversity, WithField
 from rerank_worker.ranking.stages import Stage
 from rerank_worker.ranking.strategies import STRATEGIES
+
+# The shares of its diversity that `min_relevance` tries in turn.
+FALLBACK_SHARES = (1 / 2, 1 / 4, 1 / 8)
 
 
 class CompiledProfile:
@@ -43,7 +46,7 @@ class CompiledProfile:
         self.set_weights = np.array([weights.get(field, 0.0) for field in weighed])
 
         reads = Reads([*self._fields], bool(self.vector_weight), config.history_window, types)
-        self.rules = CompiledRules(reads, config.if_missing).extended(config.rules)
+        self.rules = CompiledRules(reads, config.if_missing).extended([config.rules])
         self.multiplies_relevance = any(s.strategy.multiplies_relevance for s in self.stages(None))
         # Whether relevance is simply the min-max score that `tidy` gives.
         self.plain_relevance = config.normalize == "minmax" and not config.objectives

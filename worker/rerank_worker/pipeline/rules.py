@@ -1,4 +1,4 @@
-"""A profile's rules and a request's, compiled together and then matched to the event's items."""
+"""A profile's rules and a request's, compiled together and then matched to a batch's items."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,9 @@ from rerank_worker.config.rules import label_of
 from rerank_worker.pipeline.bans import Ban, refuse_unknown_fields
 from rerank_worker.pipeline.conditions import CompiledWhere, compile_where
 from rerank_worker.pipeline.constraints import Constraint, constraints_of
-from rerank_worker.pipeline.items import Items, Reads
+from rerank_worker.pipeline.items import Items
+from rerank_worker.pipeline.reads import Reads
+from rerank_worker.pipeline.rows import Rows
 from rerank_worker.ranking.candidates import EXCLUDED, Candidates
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.relevance import LARGEST
@@ -30,14 +32,21 @@ class CompiledRules(NamedTuple):
     fields: tuple[str, ...] = ()  # those that the rules read
     bans: tuple[Ban, ...] = ()
 
-    def extended(self, rules: Sequence[Rule], owner: str = "") -> CompiledRules:
-        """These rules and then some more, all of which rank below them."""
+    def extended(self, lists: Sequence[Sequence[Rule]], owner: str = "") -> CompiledRules:
+        """Returns these rules and then some more, all of which rank below them.
+
+        `lists` has the new rules of all the events, or those of each, which differ only in values.
+        """
+        rules = lists[0]
         reads, added, fields = self.reads.copy(), [], [*self.fields]
         bans = list(self.bans)
         for number, rule in enumerate(rules):
             label = label_of(rule, number, owner)
             where = getattr(rule, "where", None)
-            compiled = compile_where(where, reads) if where else None
+            compiled = None
+            if where:
+                wheres = [getattr(each[number], "where", None) or {} for each in lists]
+                compiled = compile_where(wheres, reads)
             added.append(CompiledRule(label, rule, compiled))
             if compiled and isinstance(rule, Exclude):
                 bans.append(Ban(label, compiled, rule.if_missing or self.if_missing))
@@ -76,10 +85,10 @@ class CompiledRules(NamedTuple):
 
 
 class Matches:
-    """The exclusions and boosts of one event. Making it marks the excluded `candidates`."""
+    """The exclusions and boosts of a batch. Making it marks the excluded `candidates`."""
 
     def __init__(self, compiled: CompiledRules, items: Items, candidates: Candidates) -> None:
-        # Each of these has a rule's name, and a mask of the rows that it matches.
+        # Each of these has a rule's name, and a mask of the rows that it matches, in column order.
         self.excluded: list[tuple[str, Array]] = []
         if compiled.bans:
             refuse_unknown_fields(compiled.bans, items)
@@ -90,18 +99,22 @@ class Matches:
             if where and isinstance(rule, Boost)
         ]
         for _, rows in self.excluded:
-            candidates.status[rows] = EXCLUDED
+            candidates.status[items.rows.in_event_order(rows)] = EXCLUDED
 
     @property
     def multiplies(self) -> bool:
         return any(boost.factor is not None for _, boost, _ in self.boosted)
 
-    def boost(self, relevance: Array) -> Array:
-        """Factors come before additions, so that the order of the rules makes no difference."""
-        for _, boost, rows in self.boosted:
+    def boost(self, relevance: Array, rows: Rows) -> Array:
+        """Returns each row's relevance after the boosts, in event order.
+
+        Factors come before additions, so that the order of the rules makes no difference.
+        """
+        boosts = [(boost, rows.in_event_order(mask)) for _, boost, mask in self.boosted]
+        for boost, mask in boosts:
             if boost.factor is not None:
-                relevance = np.where(rows, np.minimum(relevance * boost.factor, LARGEST), relevance)
-        for _, boost, rows in self.boosted:
+                relevance = np.where(mask, np.minimum(relevance * boost.factor, LARGEST), relevance)
+        for boost, mask in boosts:
             if boost.add is not None:
-                relevance = relevance + rows * boost.add
+                relevance = relevance + mask * boost.add
         return relevance

@@ -1,14 +1,18 @@
-"""A second ranking of an event, by another profile, which only the metric event hears of."""
+"""A second ranking of some events, by another profile, which only their metric events hear of."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
 
 from rerank_worker.errors import ConfigError
+from rerank_worker.formats.events import Event
+from rerank_worker.formats.typed.columns import take
 from rerank_worker.pipeline import results
 from rerank_worker.pipeline.experiments import uniform
+from rerank_worker.pipeline.prepare import Prepared
 from rerank_worker.pipeline.profile import CompiledProfile, Profiles
-from rerank_worker.pipeline.request import Request
+from rerank_worker.pipeline.rank import Ranking, rank
 from rerank_worker.pipeline.warnings import warnings_of
-from rerank_worker.ranking.native.jit import Array
 
 _FIGURES = ("returned", "after", "relevance_kept", "warnings")
 
@@ -21,32 +25,31 @@ def check_shadows(profiles: Profiles) -> None:
             raise ConfigError(f"profiles.{name}.shadow: no profile is named {shadow!r}")
 
 
-def shadow_for(request: Request, profiles: Profiles) -> CompiledProfile | None:
-    """The shadow of the request's profile, if the request is in its sample."""
-    config, drawn = request.profile.config, uniform("shadow", request.event.request_id)
-    return profiles[config.shadow] if config.shadow and drawn < config.shadow_share else None
+def sampled(events: Sequence[Event], profile: CompiledProfile) -> list[int]:
+    """Returns the numbers of the events that the profile's shadow ranks too."""
+    share = profile.config.shadow_share
+    draws = (uniform("shadow", event.envelope.request_id) for event in events)
+    return [number for number, drawn in enumerate(draws) if drawn < share]
 
 
-class Shadow(NamedTuple):
-    """An event as its profile's shadow has checked it."""
+def heading_of(shadow: CompiledProfile) -> results.Document:
+    return {"profile": shadow.name, "strategy": shadow.strategy, "config_version": shadow.version}
 
-    profile: CompiledProfile
-    request: Request | Exception  # the fault, if it did not pass
-    spent_ns: int
 
-    def heading(self) -> results.Document:
-        own = self.profile
-        return {"profile": own.name, "strategy": own.strategy, "config_version": own.version}
+def picked_ids(prepared: Prepared, ranking: Ranking) -> list[set[str]]:
+    """Returns the ids in each list. Two profiles may keep different rows of a repeated one."""
+    ids = map(str, take(prepared.items.batch.candidates["id"], ranking.measures.picked))
+    return [set(islice(ids, length)) for length in ranking.selections.lists["length"].tolist()]
 
-    def figures(self, served_rows: Array) -> results.Document:
-        """Ranks the event, and compares that with the list that was served. Raises any fault."""
-        if isinstance(self.request, Exception):
-            raise self.request
-        ranking, ids = self.request.run(), self.request.items.ids
-        metric = results.metric_event(
-            self.request, ranking, warnings_of(self.request, ranking.selection)
-        )
-        # By id, as two profiles may keep different rows of a repeated one.
-        served, picked = set(ids[served_rows].tolist()), ids[ranking.selection.rows].tolist()
-        overlap = round(len(served.intersection(picked)) / len(served), 9) if served else None
-        return {name: metric[name] for name in _FIGURES} | {"overlap": overlap}
+
+def shadow_figures(prepared: Prepared, served: Sequence[set[str]]) -> list[dict[str, Any]]:
+    """Ranks a shadow's batch, and compares each list with the ids that were `served`."""
+    ranking = rank(prepared)
+    warnings = warnings_of(prepared, ranking.selections)
+    metrics = results.metric_events(prepared, ranking, [{}] * len(served), warnings)
+    all_figures = []
+    for metric, picked, shown in zip(metrics, picked_ids(prepared, ranking), served, strict=True):
+        figures = {name: metric[name] for name in _FIGURES}
+        figures["overlap"] = round(len(shown & picked) / len(shown), 9) if shown else None
+        all_figures.append(figures)
+    return all_figures

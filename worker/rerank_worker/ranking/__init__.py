@@ -3,6 +3,7 @@
 Start at `strategies/mmr.py`, the simplest strategy that diversifies. Then read:
 
 - `strategy` and `slate`, for what a strategy is given and what it must provide;
+- `layout` and `batch`, for how the events of a batch share one set of arrays;
 - `greedy`, the loop that most strategies share, with its helpers `scan` and `search`;
 - `similarity` and `bitsets`, which say how alike two items are;
 - `constraints` and `rule_checks`, which keep the business rules;

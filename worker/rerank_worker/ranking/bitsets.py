@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rerank_worker.ranking.native.folding import CodedCells
-from rerank_worker.ranking.native.interner import InternTable
 from rerank_worker.ranking.native.intrinsics import popcount
-from rerank_worker.ranking.native.jit import Array, allocating, inline, kernel, subroutine, view
+from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine, view
 from rerank_worker.ranking.native.scanner import WEIGHTED
 
 # The columns of `Bitsets.spans`.
@@ -29,6 +28,7 @@ class Bitsets(NamedTuple):
     """The sets of all items in all set fields, laid end to end.
 
     Cell `field * rows + row` is the set that an item has in a field. Categories are field 0.
+    A batch has each event's cells in turn, and each event has codes of its own.
     """
 
     # By cell: where it BEGINs in each of the four arrays below, its SIZE in members, how many
@@ -43,7 +43,7 @@ class Bitsets(NamedTuple):
     # For each of `codes`: its weight. The weights of one set form a unit vector. The array is
     # empty if no set is weighted.
     weights: Array
-    # How many distinct values there are.
+    # How many distinct values there are. A batch has its events' highest of this and the next.
     width: int
     # The size of the largest set.
     max_size: int
@@ -60,56 +60,140 @@ NO_SETS = Bitsets(
 )
 
 
-def bitsets_of(cells: CodedCells) -> Bitsets:
-    """Returns a set for each cell."""
-    return Bitsets._make(_bitsets_of(cells[:]))
+def pack(layout: Array, cells: CodedCells, fields: int) -> tuple[Bitsets, Array]:
+    """Returns the sets of a batch, and fills in the layout's figures for them.
+
+    `cells` begins with each of the `fields` in column order. It ends with a cell for each category
+    of each event's target, whose codes are returned too. A blank one has -1.
+    """
+    plain_sets, target_codes = _pack(
+        layout, cells.starts, cells.forms, cells.codes, cells.weights, cells.width, fields
+    )
+    return Bitsets._make(plain_sets), target_codes
+
+
+class _Recoder(NamedTuple):
+    """Gives one event's values codes of its own, so that its list cannot depend on its batch."""
+
+    # By the batch's code: 1 + the event's code, or 0 if it has none yet.
+    own_codes: Array
+    # By the event's code: the batch's.
+    batch_codes: Array
 
 
 @kernel
-def _bitsets_of(plain_cells: Any) -> tuple[Any, ...]:
-    """Does the work of `bitsets_of` on a plain tuple, and returns the fields of `Bitsets`."""
-    cells = CodedCells(*plain_cells)
-    distinct_values = InternTable(*cells.table).size[0]
-    # `[:]` makes a plain tuple, which numba hands to Python faster than a named one.
-    return pack(cells.starts, cells.forms, cells.codes, cells.weights, distinct_values)[:]
-
-
-@allocating
-def pack(starts: Array, forms: Array, codes: Array, weights: Array, width: int) -> Bitsets:
-    """Returns the sets of some cells, whose values have these `codes`, all below `width`.
-
-    `starts`, `forms` and `weights` are as in `scanner.Cells`.
-    """
+def _pack(
+    layout: Array,
+    starts: Array,
+    forms: Array,
+    codes: Array,
+    weights: Array,
+    width: int,
+    fields: int,
+) -> tuple[Any, Array]:
+    """Does the work of `pack`. `starts`, `forms` and `weights` are as in `scanner.Cells`."""
+    rows = layout[-1]["first_row"] + layout[-1]["rows"]
+    candidates = layout[-1]["first_candidate"] + layout[-1]["candidates"]
+    room = starts[fields * rows]
     sets = Bitsets(
-        spans=np.empty((len(forms), 4), np.int32),
-        codes=np.empty(len(codes), np.int32),
-        word_indices=np.empty(len(codes), np.int32),
-        words=np.empty(len(codes), np.uint64),
-        weights=np.empty(len(weights)),
-        width=width,
+        spans=np.empty((fields * rows, 4), np.int32),
+        codes=np.empty(room, np.int32),
+        word_indices=np.empty(room, np.int32),
+        words=np.empty(room, np.uint64),
+        weights=np.empty(room if len(weights) else 0),
+        width=0,
         max_size=0,
     )
-    max_size = _fill_sets(sets, starts, forms, codes, np.zeros(width // 64 + 1, np.uint64))
-    if len(weights):
-        _fill_weights(sets, starts, codes, weights, np.zeros(width))
-    return Bitsets(
-        sets.spans, sets.codes, sets.word_indices, sets.words, sets.weights, width, max_size
-    )
+    recoder = _Recoder(np.zeros(width, np.int32), np.empty(width, np.int32))
+    dense = np.zeros(width // 64 + 1, np.uint64)
+    weight_of_code = np.zeros(width if len(weights) else 0)
+    sources = np.empty(fields * rows, np.int64)
+    target_count = 0
+    for event in layout:
+        target_count += event["targets"]
+    target_codes = np.empty(target_count, np.int64)
+
+    widest = 0
+    largest = 0
+    cursor = 0
+    target = 0
+    for event in layout:
+        first_cell = fields * event["first_row"]
+        own_sources = sources[first_cell : first_cell + fields * event["rows"]]
+        _find_sources(event, fields, rows, candidates, own_sources)
+        cursor = _fill_sets(
+            sets, event, first_cell, cursor, own_sources, starts, forms, codes, recoder, dense
+        )
+        if event["is_weighted"]:
+            _fill_weights(
+                sets, first_cell, own_sources, starts, codes, weights, recoder, weight_of_code
+            )
+        for _ in range(event["targets"]):
+            cell = len(forms) - target_count + target
+            target_codes[target] = -1
+            if starts[cell] < starts[cell + 1]:
+                target_codes[target], event["width"] = _recode(
+                    recoder, codes[starts[cell]], event["width"]
+                )
+            target += 1
+        for code in recoder.batch_codes[: event["width"]]:
+            recoder.own_codes[code] = 0
+        widest = max(widest, event["width"])
+        largest = max(largest, event["max_size"])
+    plain = (sets.spans, sets.codes, sets.word_indices, sets.words, sets.weights, widest, largest)
+    return plain, target_codes
+
+
+@inline
+def _recode(recoder: _Recoder, batch_code: int, width: int) -> tuple[int, int]:
+    """Returns the event's code for a value, and how many codes it has then. It had `width`."""
+    index = np.uint64(batch_code)
+    if not recoder.own_codes[index]:
+        recoder.batch_codes[width] = batch_code
+        width += 1
+        recoder.own_codes[index] = width
+    return np.int64(recoder.own_codes[index] - 1), width  # type: ignore[return-value]
 
 
 @subroutine
-def _fill_sets(sets: Bitsets, starts: Array, forms: Array, codes: Array, dense: Array) -> int:
-    """Fills in all the arrays of `sets` but the weights, and returns the size of the largest set.
+def _find_sources(event: Any, fields: int, rows: int, candidates: int, sources: Array) -> None:
+    """Writes where each of an event's cells is among the batch's, which are in column order."""
+    for field in range(fields):
+        for row in range(event["rows"]):
+            source = event["first_candidate"] + row
+            if row >= event["candidates"]:
+                source = candidates + event["first_recent"] + row - event["candidates"]
+            sources[field * event["rows"] + row] = field * rows + source
+
+
+@subroutine
+def _fill_sets(
+    sets: Bitsets,
+    event: Any,
+    first_cell: int,
+    cursor: int,
+    sources: Array,
+    starts: Array,
+    forms: Array,
+    codes: Array,
+    recoder: _Recoder,
+    dense: Array,
+) -> int:
+    """Fills in all of one event's sets but their weights, from `cursor` on. Returns where they end.
 
     `dense` is scratch space: a dense bitset with no bit set.
     """
+    width = 0
     max_size = 0
-    for cell in range(len(forms)):
-        begin = np.uint64(starts[cell])
+    is_weighted = False
+    for offset in range(len(sources)):
+        source = np.uint64(sources[offset])
+        begin = np.uint64(cursor)
         next_code = begin
         next_word = begin
-        for index in range(begin, np.uint64(starts[cell + 1])):
-            code = np.uint64(codes[index])
+        for index in range(np.uint64(starts[source]), np.uint64(starts[source + np.uint64(1)])):
+            own_code, width = _recode(recoder, codes[index], width)
+            code = np.uint64(own_code)
             word_index = code >> np.uint64(6)
             bit = np.uint64(1) << (code & np.uint64(63))
             # Always writing, and moving on only if it was new, leaves no branch to mispredict.
@@ -123,37 +207,53 @@ def _fill_sets(sets: Bitsets, starts: Array, forms: Array, codes: Array, dense: 
             word_index = np.uint64(sets.word_indices[index])
             sets.words[index] = dense[word_index]
             dense[word_index] = 0
+        cell = np.uint64(first_cell + offset)
         sets.spans[cell, BEGIN] = begin
-        sets.spans[cell, FORM] = forms[cell]
+        sets.spans[cell, FORM] = forms[source]
         sets.spans[cell, SIZE] = next_code - begin
         sets.spans[cell, WORDS] = next_word - begin
         max_size = max(max_size, sets.spans[cell, SIZE])
-    return max_size
+        is_weighted |= bool(forms[source] == WEIGHTED and next_code > begin)
+        cursor = np.int64(next_code)  # type: ignore[assignment]
+    event["width"] = width
+    event["max_size"] = max_size
+    event["is_weighted"] = is_weighted
+    return cursor
 
 
 @subroutine
 def _fill_weights(
-    sets: Bitsets, starts: Array, codes: Array, weights: Array, weight_of_code: Array
+    sets: Bitsets,
+    first_cell: int,
+    sources: Array,
+    starts: Array,
+    codes: Array,
+    weights: Array,
+    recoder: _Recoder,
+    weight_of_code: Array,
 ) -> None:
-    """Sorts each set's members, and fills in their weights.
+    """Sorts the members of each of one event's sets, and fills in their weights.
 
     The weights of a repeated value add up. A weight of 0 marks a member of a plain set, all of
     whose members weigh the same.
     `weight_of_code` is scratch space, all 0.
     """
-    for cell in range(len(sets.spans)):
-        for index in range(starts[cell], starts[cell + 1]):
+    for position, source in enumerate(sources):
+        cell = first_cell + position
+        for index in range(starts[source], starts[source + 1]):
+            code = recoder.own_codes[codes[index]] - 1
             if weights[index]:
-                weight_of_code[codes[index]] += weights[index]
+                weight_of_code[code] += weights[index]
             else:
-                weight_of_code[codes[index]] = 1.0
+                weight_of_code[code] = 1.0
         member_codes = members(sets, cell)
         _sort(member_codes)
         squares = 0.0
         for code in member_codes:
             squares += weight_of_code[code] ** 2
         for offset, code in enumerate(member_codes):
-            sets.weights[starts[cell] + offset] = weight_of_code[code] / math.sqrt(squares)
+            weight = weight_of_code[code] / math.sqrt(squares)
+            sets.weights[sets.spans[cell, BEGIN] + offset] = weight
             weight_of_code[code] = 0
 
 
@@ -256,15 +356,12 @@ def count_in(dense: Array, sets: Bitsets, cell: int) -> int:
 
 
 @kernel
-def overlapping(plain_sets: Any, first_cell: int, count: int, wanted_cell: int) -> Array:
-    """Returns whether each of `count` cells from `first_cell` shares a value with `wanted_cell`.
-
-    `plain_sets` is a `Bitsets` as a plain tuple.
-    """
-    sets = Bitsets(*plain_sets)
-    dense = np.zeros(sets.width // 64 + 1, np.uint64)
-    add_to(dense, sets, wanted_cell)
-    overlaps = np.empty(count, np.bool_)
-    for row in range(count):
-        overlaps[row] = count_in(dense, sets, first_cell + row) > 0
-    return overlaps
+def spans_of_field(layout: Array, spans: Array, fields: int, field: int) -> Array:
+    """Returns the BEGIN and SIZE of each row's set in one of a batch's fields, in event order."""
+    result = np.empty((len(spans) // fields, 2), np.int32)
+    for event in layout:
+        first_cell = fields * event["first_row"] + field * event["rows"]
+        for row in range(event["rows"]):
+            result[event["first_row"] + row, BEGIN] = spans[first_cell + row, BEGIN]
+            result[event["first_row"] + row, SIZE] = spans[first_cell + row, SIZE]
+    return result

@@ -22,7 +22,7 @@ from rerank_worker.ranking.directions import (
 from rerank_worker.ranking.native.jit import Array, inline, subroutine, summation
 from rerank_worker.ranking.similarity import NO_MATRIX, only_vectors
 from rerank_worker.ranking.slate import Slate, similarity_to_pick
-from rerank_worker.ranking.strategy import RankingInput, Size, comparisons_ns
+from rerank_worker.ranking.strategy import Size, Sizes, comparisons_ns
 
 # This limit keeps the sums finite. Only a matrix that is not positive semidefinite gets near it.
 _MAX_ENTRY = 1e100
@@ -55,15 +55,14 @@ class Cholesky(NamedTuple):
 
 
 def new_cholesky(
-    inputs: RankingInput, ridge: float, window: int, coupling: float | None = None
+    inputs: Sizes, ridge: float, window: int, coupling: float | None = None
 ) -> Cholesky:
     """Returns a factor with no picks in it, in the dual form where that is faster.
 
     With no `coupling`, the kernel matrix is (1 − ridge) · similarity + ridge · I.
     """
     items = inputs.items
-    slots = len(inputs.candidates.history) + min(inputs.k, len(inputs.candidates.order))
-    columns = min(slots, window or slots)
+    columns = min(inputs.slots, window or inputs.slots)
     dimensions = inputs.features.vectors.shape[1]
     dual_is_faster = dimensions <= _MAX_DUAL_DIMENSIONS and only_vectors(inputs.features)
     if dual_is_faster and coupling is None and ridge >= _MIN_DUAL_RIDGE:

@@ -6,11 +6,11 @@ Rules come in order of rank, most important first. A set of rules is a bit mask 
 is the first rule, so the smaller of two masks is the better one to break.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.native.jit import Array, inline, separate
+from rerank_worker.ranking.native.jit import Array, allocating, inline, separate
 
 # The kinds of rule.
 CAP = 0
@@ -40,24 +40,28 @@ def _mask(flags: Array) -> int:
 
 
 class Rules(NamedTuple):
-    """The constraints of one event."""
+    """The constraints of one event.
+
+    A batch has one for all its events, from which `rules_of` cuts each event's own. There, `table`
+    and `positions` have one more dimension, which comes first and is by event.
+    """
 
     # By rule: its KIND, LIMIT, WINDOW and SOURCE.
     table: Array
-    # By rule and row: 1 or 0 for whether the row matches a pin or a quota, or what it adds to a
+    # By row and rule: 1 or 0 for whether the row matches a pin or a quota, or what it adds to a
     # total.
     amounts: Array
     # By rule and position in the list: whether the pin is about that position.
     positions: Array
-    # By rule and row: where in `codes` the row's groups for a cap begin, and how many there are.
+    # By row and rule: where in `codes` the row's groups for a cap begin, and how many there are.
     groups: Array
     # The codes of those groups. A group is what a cap counts: a value, a combination of values,
     # or all of the cap's matches.
     codes: Array
     # The rows of the history before its remembered part, for windowed caps to look back on.
     earlier: Array
-    # By rule: for a total, the rows in order of what they add to it, least first. The array is
-    # empty unless there is a quota too.
+    # A column for each rule: for a total, the rows in order of what they add to it, least first.
+    # The array is empty unless there is a quota too.
     cheapest_first: Array
     # Every group's code is below this.
     group_count: int
@@ -98,6 +102,27 @@ NO_RULES = Rules(
     group_count=0,
     hard=0,
 )
+NO_BATCH_RULES = NO_RULES._replace(table=NO_RULES.table[None], positions=NO_RULES.positions[None])
+
+
+def rules_of(batch: Rules, history: Array, event: Any, number: int) -> Rules:
+    """Returns one event's part of a batch's rules. `history` is that of the batch's candidates."""
+    first_row = event["first_row"]
+    end_row = first_row + event["rows"]
+    first_recent = event["first_recent"]
+    # With no rules, all events share one empty entry.
+    entry = min(number, len(batch.table) - 1)
+    return Rules(
+        batch.table[entry],
+        batch.amounts[first_row:end_row],
+        batch.positions[entry],
+        batch.groups[first_row:end_row],
+        batch.codes,
+        history[first_recent : first_recent + event["recent"] - event["remembered"]],
+        batch.cheapest_first[first_row:end_row],
+        batch.group_count,
+        batch.hard,
+    )
 
 
 @inline
@@ -105,7 +130,8 @@ def has_rules(rules: Rules) -> bool:
     return len(rules.table) > 0
 
 
-# These are the same methods, compiled for kernels to call.
+# These are the same functions, compiled for kernels to call.
+compiled_rules_of = allocating(rules_of)
 bit_of = inline(Rules.bit)
 rules_of_kind = separate(Rules.mask_of)
 

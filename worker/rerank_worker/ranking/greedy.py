@@ -9,8 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking.candidates import Candidates
-from rerank_worker.ranking.constraints import DEDUPE, PIN, TOTAL, Rules, has_rules, rules_of_kind
+from rerank_worker.ranking.batch import LIST, Batch, Selections
+from rerank_worker.ranking.candidates import Candidates, compiled_candidates_of
+from rerank_worker.ranking.constraints import (
+    DEDUPE,
+    PIN,
+    TOTAL,
+    Rules,
+    compiled_rules_of,
+    has_rules,
+    rules_of_kind,
+)
 from rerank_worker.ranking.dead_ends.lookahead import (
     Lookahead,
     accepts,
@@ -41,9 +50,14 @@ from rerank_worker.ranking.search import (
     least_breaking_item,
     overdue_featureless,
 )
-from rerank_worker.ranking.similarity import BY_SIMILARITY, Features, features_from
+from rerank_worker.ranking.similarity import (
+    BY_SIMILARITY,
+    Features,
+    compiled_features_of,
+    features_from,
+)
 from rerank_worker.ranking.slate import Tradeoff, clear, copy_picked_vector, rise, update
-from rerank_worker.ranking.strategy import RankingInput, Selection
+from rerank_worker.ranking.strategy import Plan, RankingInput, Selection
 
 
 class _Choice(NamedTuple):
@@ -72,40 +86,109 @@ class _Attempt(NamedTuple):
     relaxed_rules: int
 
 
-def select(
-    inputs: RankingInput, tradeoff: Tradeoff, state: Any, by_field: bool = False
-) -> Selection:
-    """Picks up to k items.
+def select_all(batch: Batch, plan: Plan, field: int = BY_SIMILARITY) -> Selections:
+    """Picks up to k items for each event, in one call to a kernel.
 
-    `state` is the strategy's named tuple, whose methods give the gains. `by_field` says that the
-    strategy reads the set field `inputs.field` instead of similarity.
+    `field` is the number of the set field that the strategy reads, if it does not read similarity.
     """
-    if tradeoff.gain_weight and not hasattr(state, "gain"):
-        raise TypeError(f"{type(state).__name__} needs a method named gain")
-    field = inputs.field if by_field else BY_SIMILARITY
+    if plan.tradeoff.gain_weight and not hasattr(plan.state, "gain"):
+        raise TypeError(f"{type(plan.state).__name__} needs a method named gain")
+    lists = np.zeros(len(batch), LIST)
     # `[:]` makes a named tuple plain. numba takes longer to work out the types of named tuples
-    # than to rank a short list. Plain ones, here and in `metrics`, save 5% of a small event's time.
-    selection = _select(
-        inputs.features.plain(),
-        inputs.candidates[:],
-        inputs.rules[:],
-        tradeoff[:],
-        state,
+    # than to rank a short list.
+    rows, gains, deciding_rules, blocked_by = _select_all(
+        batch.layout,
+        batch.features.plain(),
+        batch.candidates[:],
+        batch.rules[:],
+        plan.tradeoff[:],
+        plan.state,
         field,
-        inputs.k,
+        lists,
     )
-    return Selection(*selection)
+    return Selections(rows, gains, deciding_rules, lists, blocked_by, batch.layout)
+
+
+def select(inputs: RankingInput, plan: Plan, field: int = BY_SIMILARITY) -> Selection:
+    """Picks up to k items for one event."""
+    (selection,) = select_all(Batch.of(inputs), plan, field)
+    return selection
 
 
 @kernel
-def _select(
-    features: Any, candidates: Any, rules: Any, tradeoff: Any, state: Any, field: int, k: int
-) -> Any:
-    """Does the work of `select` on plain tuples, and returns the fields of a `Selection`."""
+def _select_all(
+    layout: Array,
+    features: Any,
+    candidates: Any,
+    rules: Any,
+    tradeoff: Any,
+    state: Any,
+    field: int,
+    lists: Array,
+) -> tuple[Array, Array, Array, Array]:
+    """Does the work of `select_all` on plain tuples, and fills in `lists`."""
     features = features_from(features)
     candidates = Candidates(*candidates)
     rules = Rules(*rules)
     tradeoff = Tradeoff(*tradeoff)
+    picks = _new_picks(layout, len(rules.amounts))
+    count = 0
+    for number in range(len(layout)):
+        event = layout[number]
+        selection = _select(
+            compiled_features_of(features, event),
+            compiled_candidates_of(candidates, event),
+            compiled_rules_of(rules, candidates.history, event, number),
+            tradeoff,
+            state,
+            field,
+            event["k"],
+        )
+        count = _append(selection, event["first_row"], count, picks, lists[number])
+    rows, gains, deciding_rules, blocked_by = picks
+    return rows[:count], gains[:count], deciding_rules[:count], blocked_by
+
+
+@allocating
+def _new_picks(layout: Array, blockable_rows: int) -> tuple[Array, Array, Array, Array]:
+    """Returns room for the `rows`, `gains`, `deciding_rules` and `blocked_by` of `Selections`."""
+    room = 0
+    for event in layout:
+        room += min(event["k"], event["ranked"])
+    rows = np.empty(room, np.int64)
+    return rows, np.empty(room), np.empty(room, np.int64), np.empty(blockable_rows, np.int64)
+
+
+@subroutine
+def _append(selection: Any, first_row: int, count: int, picks: Any, figures: Any) -> int:
+    """Adds one list after the `count` that are in `picks`, and returns how many there are then."""
+    rows, gains, deciding, broken, eligible, no_features, ending, blocked_by = selection
+    all_rows, all_gains, all_deciding, all_blocked_by = picks
+    for slot in range(len(rows)):
+        all_rows[count + slot] = rows[slot]
+        all_gains[count + slot] = gains[slot]
+        all_deciding[count + slot] = deciding[slot]
+    for row in range(len(blocked_by)):
+        all_blocked_by[first_row + row] = blocked_by[row]
+    figures["length"] = len(rows)
+    figures["broken_rules"] = broken
+    figures["eligible"] = eligible
+    figures["no_features"] = no_features
+    figures["ending_rules"] = ending
+    return count + len(rows)
+
+
+@allocating
+def _select(
+    features: Features,
+    candidates: Candidates,
+    rules: Rules,
+    tradeoff: Tradeoff,
+    state: Any,
+    field: int,
+    k: int,
+) -> Any:
+    """Makes one event's list, and returns the fields of a `Selection`."""
     first = _attempt(features, candidates, rules, tradeoff, state, field, k, no_lookahead())
     if first.dead_end_rules:
         lookahead = new_lookahead(

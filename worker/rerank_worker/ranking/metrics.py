@@ -8,59 +8,98 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rerank_worker.ranking.batch import Selections
 from rerank_worker.ranking.bitsets import members
-from rerank_worker.ranking.candidates import ELIGIBLE, Candidates
+from rerank_worker.ranking.candidates import ELIGIBLE, Candidates, compiled_candidates_of
 from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
-from rerank_worker.ranking.similarity import Features, features_from, has_features, similarity
+from rerank_worker.ranking.similarity import (
+    Features,
+    compiled_features_of,
+    features_from,
+    has_features,
+    similarity,
+)
 from rerank_worker.ranking.slate import clear
 
 FIGURES = ("coverage", "entropy", "gini", "ild", "max_similarity", "ranked_ild")
 
 # The FIGURES of one list, in that order. Without the features for it, a figure is NaN, and
 # coverage is 0.
-type Diversity = tuple[int, float, float, float, float, float]
+type Diversity = tuple[float, float, float, float, float, float]
+
+# The columns of `Measures.figures`. The first two have the FIGURES of the list in score order, and
+# of the list that was picked.
+BEFORE = slice(0, len(FIGURES))
+AFTER = slice(len(FIGURES), 2 * len(FIGURES))
+# The DCG of the picks over that of score order.
+RELEVANCE_KEPT = 2 * len(FIGURES)
+# The share of the list in score order that was picked too.
+OVERLAP = RELEVANCE_KEPT + 1
+_FIGURE_COUNT = len(FIGURES)
 
 
 class Measures(NamedTuple):
-    """How a list compares with the list that score order would give."""
+    """How each list of a batch compares with the list that score order would give."""
 
-    # The figures of the list in score order.
-    before: Diversity
-    # The figures of the list that was picked.
-    after: Diversity
-    # The DCG of the picks over that of score order.
-    relevance_kept: float
-    # The share of the list in score order that was picked too.
-    overlap: float
-    # The rows of the list in score order.
+    # A row for each event.
+    figures: Array
+    # These three are by pick: the candidate that it is, in column order; the one that score order
+    # puts in its slot; and its rank by score, counted from 1.
+    picked: Array
     top: Array
-    # By pick: its rank by score, counted from 1.
     original_ranks: Array
 
 
-def measure(features: Features, by_score: Candidates, picks: Array) -> Measures:
-    """Compares the rows `picks` with as many eligible candidates from the top of `by_score`."""
-    return Measures._make(_measure(features.plain(), by_score[:], picks))
+def measure(features: Features, by_score: Candidates, selections: Selections) -> Measures:
+    """Compares each list with as many eligible candidates from the top of `by_score`."""
+    fields = _measure(
+        selections.layout, features.plain(), by_score[:], selections.rows, selections.lists
+    )
+    return Measures._make(fields)
 
 
 @kernel
-def _measure(plain_features: Any, plain_candidates: Any, picks: Array) -> tuple[Any, ...]:
+def _measure(
+    layout: Array, plain_features: Any, plain_candidates: Any, all_picks: Array, lists: Array
+) -> tuple[Array, ...]:
     """Does the work of `measure` on plain tuples, and returns the fields of `Measures`."""
-    features = features_from(plain_features)
-    by_score = Candidates(*plain_candidates)
+    all_features = features_from(plain_features)
+    all_candidates = Candidates(*plain_candidates)
+    figures = np.empty((len(layout), OVERLAP + 1))
+    picked = np.empty(len(all_picks), np.int64)
+    all_top = np.empty(len(all_picks), np.int64)
+    original_ranks = np.empty(len(all_picks), np.int64)
+    all_slots = np.full(all_features.rows, -1, np.int64)
+    all_counts = np.empty(all_features.sets.width, np.int32)
+    all_histogram = np.empty(len(all_picks) + 1, np.int64)
 
-    top = np.empty(len(picks), np.int64)
-    original_ranks = np.empty(len(picks), np.int64)
-    slot_of_row = np.full(features.rows, -1, np.int64)
-    overlap = _compare_with_score_order(by_score, picks, slot_of_row, top, original_ranks)
-    relevance_kept = _relevance_kept(by_score.relevance, top, picks)
+    end = 0
+    for number in range(len(layout)):
+        event = layout[number]
+        features = compiled_features_of(all_features, event)
+        by_score = compiled_candidates_of(all_candidates, event)
+        first = end
+        end = first + lists[number]["length"]
+        picks = all_picks[first:end]
+        top = all_top[first:end]
+        slot_of_row = all_slots[event["first_row"] :]
+        ranks = original_ranks[first:end]
+        overlap = _compare_with_score_order(by_score, picks, slot_of_row, top, ranks)
+        figures[number, OVERLAP] = _rounded(overlap)
+        figures[number, RELEVANCE_KEPT] = _rounded(_relevance_kept(by_score.relevance, top, picks))
 
-    counts = np.zeros(features.sets.width, np.int32)
-    histogram = np.empty(len(picks) + 1, np.int64)
-    categories = _count_categories(features, by_score.order, counts)
-    before = _diversity(features, top, categories, counts, histogram)
-    after = _diversity(features, picks, categories, counts, histogram)
-    return before, after, _rounded(relevance_kept), _rounded(overlap), top, original_ranks
+        counts = all_counts[: event["width"]]
+        histogram = all_histogram[: len(picks) + 1]
+        categories = _count_categories(features, by_score.order, counts)
+        before = _diversity(features, top, categories, counts, histogram)
+        after = _diversity(features, picks, categories, counts, histogram)
+        for column in range(_FIGURE_COUNT):
+            figures[number, column] = before[column]
+            figures[number, _FIGURE_COUNT + column] = after[column]
+        for slot in range(len(picks)):
+            picked[first + slot] = event["first_candidate"] + picks[slot]
+            top[slot] += event["first_candidate"]
+    return figures, picked, all_top, original_ranks
 
 
 @inline
@@ -126,8 +165,9 @@ def _diversity(
 
     `categories` is how many all the candidates have. `counts` and `histogram` are scratch space.
     """
-    coverage = _count_categories(features, rows, counts)
-    entropy, gini = _entropy_and_gini(counts, histogram, categories - coverage, categories)
+    covered = _count_categories(features, rows, counts)
+    coverage = float(covered)
+    entropy, gini = _entropy_and_gini(counts, histogram, categories - covered, categories)
 
     any_features = False
     similarity_sum = 0.0

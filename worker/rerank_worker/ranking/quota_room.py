@@ -31,7 +31,7 @@ class QuotaRoom(NamedTuple):
 @allocating
 def new_quota_room(rules: Rules) -> QuotaRoom:
     """Returns a room in which nothing is held, and no row is on offer yet."""
-    rule_count, row_count = rules.cheapest_first.shape
+    row_count, rule_count = rules.cheapest_first.shape
     return QuotaRoom(np.zeros((rule_count, rule_count, 2)), np.zeros(row_count, np.bool_))
 
 
@@ -59,13 +59,13 @@ def hold_room(features: Features, state: ConstraintState, room: QuotaRoom) -> No
             held[_SUM] = 0
             held[_LARGEST] = 0
             owed = state.remaining[quota]
-            for row in rules.cheapest_first[total]:
-                amount = rules.amounts[total, row]
+            for row in rules.cheapest_first[:, total]:
+                amount = rules.amounts[row, total]
                 # A row with no amount has NaN, which comes last and does not fit.
                 fits = amount <= left
                 if owed <= 0 or not fits:
                     break
-                is_match = room.is_on_offer[row] and rules.amounts[quota, row] > 0
+                is_match = room.is_on_offer[row] and rules.amounts[row, quota] > 0
                 if is_match and not broken_by(features, state, row) & lasting:
                     held[_SUM] += amount
                     held[_LARGEST] = amount
@@ -81,7 +81,7 @@ def quotas_crowded_out(state: ConstraintState, room: QuotaRoom, row: int) -> int
     for total in range(len(rules.table)):
         if rules.table[total, KIND] != TOTAL:
             continue
-        needed = rules.amounts[total, row]
+        needed = rules.amounts[row, total]
         # The total alone is to blame for a row that would not fit anyway.
         if needed > state.remaining[total]:
             continue
@@ -90,7 +90,7 @@ def quotas_crowded_out(state: ConstraintState, room: QuotaRoom, row: int) -> int
             if not held[_SUM]:
                 continue
             needed += held[_SUM]
-            if rules.amounts[quota, row] > 0:
+            if rules.amounts[row, quota] > 0:
                 # The row takes the place of the largest match that is held.
                 needed -= held[_LARGEST]
             if needed > state.remaining[total]:

@@ -114,14 +114,24 @@ def steps_taken(state: ConstraintState) -> int:
     return int(state.counters[_STEPS])
 
 
-def comparison_steps(features: Features) -> int:
+def steps_to_compare(dimensions: int) -> int:
     """Returns how many steps a dedupe's comparison of two rows counts as."""
-    dimensions: int = features.vectors.shape[1]
     return 3 + dimensions // 16
 
 
 # This is the same function, compiled for kernels to call.
-compiled_comparison_steps = inline(comparison_steps)
+compiled_steps_to_compare = inline(steps_to_compare)
+
+
+@inline
+def comparison_steps(features: Features) -> int:
+    """Returns `steps_to_compare` for one event."""
+    dimensions: int = features.vectors.shape[1]
+    # An event with no embeddings has room for them if another event of its batch has some.
+    for scale in features.scales:
+        if scale > 0:
+            return compiled_steps_to_compare(dimensions)
+    return compiled_steps_to_compare(0)
 
 
 @inline
@@ -132,7 +142,7 @@ def _quota_target(rules: Rules, rule: int, candidates: Candidates) -> float:
         return minimum
     available = 0.0
     for row in candidates.order:
-        available += rules.amounts[rule, row] * (candidates.status[row] == ELIGIBLE)
+        available += rules.amounts[row, rule] * (candidates.status[row] == ELIGIBLE)
     return min(minimum, available)
 
 
@@ -142,7 +152,7 @@ def _sum_amounts(rules: Rules, rule: int, rows: Array) -> float:
     total = 0.0
     for row in rows:
         if row != EMPTY:
-            total += rules.amounts[rule, row]
+            total += rules.amounts[row, rule]
     return total
 
 
@@ -174,8 +184,8 @@ def prepare_slot(state: ConstraintState, slot: int) -> None:
 @view
 def groups_of(rules: Rules, rule: int, row: int) -> Array:
     """Returns the codes of the groups that a cap counts a row in."""
-    begin = rules.groups[rule, row, 0]
-    count = rules.groups[rule, row, 1]
+    begin = rules.groups[row, rule, 0]
+    count = rules.groups[row, rule, 1]
     return rules.codes[begin : begin + count]
 
 
@@ -270,7 +280,7 @@ def _is_duplicate(features: Features, state: ConstraintState, rule: int, row: in
         other_row = state.arrivals[compared[row], 1]
         is_duplicate[row] = similarity_by(features, source, row, other_row) >= threshold
         compared[row] += 1
-        spend(state, compiled_comparison_steps(features))
+        spend(state, comparison_steps(features))
     return bool(is_duplicate[row])
 
 
@@ -295,21 +305,21 @@ def broken_by(features: Features, state: ConstraintState, row: int) -> int:
             breaks = _is_duplicate(features, state, rule, row)
         elif kind == TOTAL:
             # An amount that is NaN does not fit either.
-            fits = rules.amounts[rule, row] <= state.remaining[rule]
+            fits = rules.amounts[row, rule] <= state.remaining[rule]
             breaks = not fits
         elif kind == ONLY_AT:
-            breaks = rules.amounts[rule, row] > 0 and not rules.positions[rule, position]
+            breaks = rules.amounts[row, rule] > 0 and not rules.positions[rule, position]
         elif kind == PIN:
             # Where pins share a position, the first keeps it.
             if rules.positions[rule, position] and not serves_a_pin:
-                serves_a_pin = rules.amounts[rule, row] > 0
+                serves_a_pin = rules.amounts[row, rule] > 0
                 breaks = not serves_a_pin
         elif state.remaining[rule] > 0:
             # The rule is a quota that is not met yet. It claims the slot if it needs every slot
             # that is left. Quotas also claim together, or two could both wait for the last slot.
             owed_to_quotas += state.remaining[rule]
-            helps_a_quota |= rules.amounts[rule, row] > 0
-            fails_alone = state.remaining[rule] >= empty_slots and not rules.amounts[rule, row]
+            helps_a_quota |= rules.amounts[row, rule] > 0
+            fails_alone = state.remaining[rule] >= empty_slots and not rules.amounts[row, rule]
             breaks = fails_alone or (owed_to_quotas >= empty_slots and not helps_a_quota)
         if breaks:
             broken |= bit_of(rules, rule)

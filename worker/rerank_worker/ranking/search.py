@@ -151,7 +151,7 @@ def least_breaking_item(scan: Scan, pin: int, waived: int) -> tuple[int, int]:
         row = scan.slate.rows[item]
         if scan.status[item] == TAKEN:
             continue
-        if pin == NO_PIN or scan.constraints.rules.amounts[pin, row] > 0:
+        if pin == NO_PIN or scan.constraints.rules.amounts[row, pin] > 0:
             broken = rules_broken_by(scan, item) & ~waived
             if best == NO_ITEM or broken < least_broken:
                 best = item

@@ -31,7 +31,11 @@ _TOLERANCE = 1e-9
 
 
 class Features(NamedTuple):
-    """Everything that tells items apart. A source that is absent has no rows."""
+    """Everything that tells items apart. A source that is absent has no rows.
+
+    A batch has one for all its events, from which `features_of` cuts each event's own. There, a
+    matrix has each event's own square at the left of that event's rows.
+    """
 
     # How many rows there are: the candidates', then the history's.
     rows: int
@@ -62,6 +66,38 @@ def features_from(plain: Any) -> Features:
     return Features(rows, Bitsets(*plain_sets), *other_fields)
 
 
+def features_of(batch: Features, event: Any) -> Features:
+    """Returns one event's part of a batch's features."""
+    first_row = event["first_row"]
+    end_row = first_row + event["rows"]
+    sets = batch.sets
+    fields = len(sets.spans) // max(batch.rows, 1)
+    own_sets = Bitsets(
+        sets.spans[fields * first_row : fields * end_row],
+        sets.codes,
+        sets.word_indices,
+        sets.words,
+        sets.weights[: len(sets.weights) if event["is_weighted"] else 0],
+        event["width"],
+        event["max_size"],
+    )
+    return Features(
+        event["rows"],
+        own_sets,
+        batch.set_weights[: len(batch.set_weights) if event["width"] else 0],
+        batch.vectors[first_row:end_row],
+        batch.scales[first_row:end_row],
+        batch.vector_weight,
+        batch.matrix[first_row : first_row + event["matrix_rows"]],
+        batch.matrix_weight,
+        batch.text_matrix[first_row : first_row + event["text_rows"]],
+    )
+
+
+# This is the same function, compiled for kernels to call.
+compiled_features_of = allocating(features_of)
+
+
 def assemble_features(
     rows: int,
     sets: Bitsets,
@@ -70,7 +106,7 @@ def assemble_features(
     vector_weight: float,
     given: Array | None,
 ) -> Features:
-    """Returns the features of an event, with no weight on a source that is empty.
+    """Returns the features of a batch, with no weight on a source that is empty.
 
     `vectors` are as `inverse_norms` returns them. A `given` matrix takes all the weight.
     """

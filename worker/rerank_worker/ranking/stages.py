@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rerank_worker.ranking import greedy
+from rerank_worker.ranking.batch import Batch, Selections
 from rerank_worker.ranking.constraints import NO_RULES
 from rerank_worker.ranking.options import Options
+from rerank_worker.ranking.similarity import BY_SIMILARITY
 from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
 
@@ -25,14 +28,38 @@ class Stage(NamedTuple):
     # How many candidates it hands to the next stage.
     keep: int = 0
 
+    def select_all(self, batch: Batch) -> Selections:
+        """Runs the strategy on each event of a batch, and returns their lists."""
+        if not (self.strategy.plan and batch.is_uniform()):
+            return Selections.of([self.select(batch[n]) for n in range(len(batch))], batch.layout)
+        plan = self.strategy.plan(batch, self.options)
+        selections = greedy.select_all(batch, plan, self._field_read)
+        if not (len(selections.blocked_by) and selections.lists["broken_rules"].any()):
+            return selections
+        each = [
+            self._retry_at_same_length(batch[number], selection)
+            if _may_gain_by_retry(selection, k)
+            else selection
+            for number, (selection, k) in enumerate(zip(selections, batch.layout["k"], strict=True))
+        ]
+        return Selections.of(each, batch.layout)
+
     def select(self, inputs: RankingInput) -> Selection:
         """Runs the strategy, and returns its list."""
-        if self.field:
-            inputs = inputs._replace(field=self.field)
-        selection = self.strategy.select(inputs, self.options)
-        if selection.broken_rules and len(selection.rows) < min(inputs.k, selection.eligible):
+        selection = self._select_once(inputs)
+        if _may_gain_by_retry(selection, inputs.k):
             return self._retry_at_same_length(inputs, selection)
         return selection
+
+    @property
+    def _field_read(self) -> int:
+        return self.field if self.strategy.reads == "field" else BY_SIMILARITY
+
+    def _select_once(self, inputs: RankingInput) -> Selection:
+        if self.strategy.select:
+            return self.strategy.select(inputs._replace(field=self.field), self.options)
+        assert self.strategy.plan
+        return greedy.select(inputs, self.strategy.plan(inputs, self.options), self._field_read)
 
     def _retry_at_same_length(self, inputs: RankingInput, cut_short: Selection) -> Selection:
         """Tries once more where a hard rule ended the list early, and returns the better list.
@@ -41,7 +68,7 @@ class Stage(NamedTuple):
         length as k, they claim their slots in time.
         """
         length = len(cut_short.rows)
-        retried = self.strategy.select(inputs._replace(k=length), self.options)
+        retried = self._select_once(inputs._replace(k=length))
         if len(retried.rows) != length or retried.broken_rules >= cut_short.broken_rules:
             return cut_short
         # With its smaller k, the retry cannot see which rules the missing slots break.
@@ -55,6 +82,10 @@ class Stage(NamedTuple):
             ending_rules=cut_short.ending_rules,
             blocked_by=blocked_by,
         )
+
+
+def _may_gain_by_retry(selection: Selection, k: int) -> bool:
+    return bool(selection.broken_rules) and len(selection.rows) < min(k, selection.eligible)
 
 
 SCORE_ORDER = Stage(STRATEGIES["relevance"], Options())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rerank_worker.ranking.constraints import NO_RULES, Rules
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.similarity import Features
+from rerank_worker.ranking.slate import Tradeoff
 
 
 class RankingInput(NamedTuple):
@@ -32,6 +33,32 @@ class RankingInput(NamedTuple):
     def items(self) -> int:
         """The length of an array by item: the candidates, then the remembered history."""
         return len(self.candidates.order) + len(self.candidates.history)
+
+    @property
+    def slots(self) -> int:
+        """The length of an array by slot: the remembered history, then the longest list."""
+        return len(self.candidates.history) + min(self.k, len(self.candidates.order))
+
+
+class Sizes(Protocol):
+    """What a strategy may know of an event, or of a batch, to make room for its state."""
+
+    @property
+    def features(self) -> Features: ...
+
+    @property
+    def items(self) -> int: ...
+
+    @property
+    def slots(self) -> int: ...
+
+
+class Plan(NamedTuple):
+    """What a strategy hands to the greedy loop. One plan serves all the events of a batch."""
+
+    tradeoff: Tradeoff
+    # The strategy's named tuple, whose methods give the gains.
+    state: Any
 
 
 class Selection(NamedTuple):
@@ -104,8 +131,10 @@ class Strategy[OwnOptions: Options]:
     options: type[OwnOptions]
     # What it tells items apart by: their similarity, or their values in one set field.
     reads: Literal["similarity", "field", "nothing"]
-    # The function that picks a list.
-    select: Callable[[RankingInput, OwnOptions], Selection]
+    # A strategy has one of these two. The first lets the greedy loop pick a whole batch's lists at
+    # once. The second picks one event's list, in any way that it likes.
+    plan: Callable[[Sizes, OwnOptions], Plan] | None = None
+    select: Callable[[RankingInput, OwnOptions], Selection] | None = None
     # The function that estimates its worst time in nanoseconds, for `limits.max_work`.
     work_ns: Callable[[Size, OwnOptions], float] = comparisons_ns
     # Whether it keeps a number for each pair of a candidate and a pick.

@@ -32,17 +32,20 @@ def dot(first: Array, second: Array) -> float:
 def _inverse_lengths(vectors: Array, scales: Array) -> bool:
     """Fills in `scales` with each vector's inverse length, or 0 for a zero vector.
 
-    Returns False, with the work unfinished, if some other vector's length is out of range.
+    Any other vector whose length is out of range gets NaN, and the result is then False.
     """
+    all_in_range = True
     for row in range(len(vectors)):
-        scales[row] = dot(vectors[row], vectors[row])
-        if not _MIN_SQUARED_LENGTH < scales[row] < _MAX_SQUARED_LENGTH:
-            for value in vectors[row]:
-                if value != 0:
-                    return False
-    for row in range(len(scales)):
-        scales[row] = 1 / math.sqrt(scales[row]) if scales[row] else 0.0
-    return True
+        squared_length = dot(vectors[row], vectors[row])
+        scales[row] = 0
+        if _MIN_SQUARED_LENGTH < squared_length < _MAX_SQUARED_LENGTH:
+            scales[row] = 1 / math.sqrt(squared_length)
+            continue
+        for value in vectors[row]:
+            if value != 0:
+                scales[row] = np.nan
+                all_in_range = False
+    return all_in_range
 
 
 def inverse_norms(
@@ -53,7 +56,7 @@ def inverse_norms(
     """Returns the vectors and their inverse lengths.
 
     If any vector is too long or too short for float32 arithmetic, it tells `before_copying`, and
-    returns rescaled copies.
+    returns a copy in which that one is rescaled.
     Raises FieldError if a vector is not finite, at the location that `locate` gives for its row.
     """
     scales = np.empty(len(vectors))
@@ -66,7 +69,7 @@ def inverse_norms(
             first_bad_row = int(is_finite.argmin())
             raise FieldError(locate(first_bad_row), "holds something that is not a finite float32")
         before_copying(*vectors.shape)
-        vectors = vectors / np.where(largest > 0, largest, np.float32(1))
+        vectors = vectors / np.where(np.isnan(scales)[:, None], largest, np.float32(1))
         _inverse_lengths(vectors, scales)
     return vectors, scales
 

@@ -1,71 +1,40 @@
-"""The one handler behind Kafka, `file`, `tune` and the Python API."""
+"""The one handler behind Kafka, `serve` and `file`: a batch of records in, their outcomes out."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from time import perf_counter_ns
-from typing import Any, NamedTuple
+from typing import Any
 
-from rerank_schemas import CandidateList
-from rerank_worker.catalog import Catalog
 from rerank_worker.config import Settings
-from rerank_worker.config.budget import ALONE, ON_THE_LOOP, Budget, Patience, TooSlow
-from rerank_worker.errors import FieldError, InputError, Unavailable
+from rerank_worker.config.budget import ALONE, NO_RECORD, ON_THE_LOOP, Patience, TooSlow
+from rerank_worker.errors import Unavailable
 from rerank_worker.formats import json, registry
-from rerank_worker.formats.documents import Binary
-from rerank_worker.formats.framing import RecordValue
-from rerank_worker.formats.items import INFINITE_SCORE
-from rerank_worker.formats.mapping import FieldMapping
+from rerank_worker.formats.documents import Binary, Decoded
+from rerank_worker.formats.events import Event
+from rerank_worker.formats.framing import Header, Incoming, Record, RecordValue
 from rerank_worker.formats.wire import WireFormat, wire_format
-from rerank_worker.pipeline import results
-from rerank_worker.pipeline.profile import CompiledProfile, Profiles
-from rerank_worker.pipeline.request import Request
-from rerank_worker.pipeline.shadows import Shadow, check_shadows, shadow_for
-from rerank_worker.pipeline.warm_up import warm_up
+from rerank_worker.pipeline import results, shadows
+from rerank_worker.pipeline.prepare import Prepared
+from rerank_worker.pipeline.rank import Ranking, rank
 from rerank_worker.pipeline.warnings import warnings_of
-from rerank_worker.ranking.native.jit import Array
-from rerank_worker.service.outcome import Bug, Outcome, rejected, skipped
-from rerank_worker.service.output import Header, Output
+from rerank_worker.service.batching import cut, detach
+from rerank_worker.service.engine import Engine, Job
+from rerank_worker.service.outcome import Outcome, of_fault, skipped
+from rerank_worker.service.output import Output
+from rerank_worker.service.warm_up import warm_up
+
+# These are no fault of a record. It should be tried again later, or where nobody waits for it.
+type Deferral = Unavailable | TooSlow
 
 
-class Sent(NamedTuple):
-    """A record as it came, which `shape = "input"` hands back."""
-
-    format: WireFormat
-    value: bytes
-    headers: Sequence[Header]
-    document: Any
-    topic: str | None
-
-
-class Prepared(NamedTuple):
-    """An event that has passed every check, and is yet to be ranked."""
-
-    request: Request
-    spent_ns: int
-    sent: Sent | None = None
-    shadow: Shadow | None = None
-
-    @property
-    def is_slow(self) -> bool:
-        """Whether an event loop had better call `finish` on a thread."""
-        return self.request.budget.work > ON_THE_LOOP.work
-
-
-class Handler:
-    """Any thread may use it. A fault of an event, or of this code, is a rejected outcome.
-
-    Only `Unavailable` is raised, which is no fault of the record: try it again later. A caller
-    whose `patience` is limited may also get `TooSlow`.
-    """
+class Handler(Engine):
+    """Any thread may use it. A fault of an event, or of this code, is a rejected outcome."""
 
     def __init__(
         self, settings: Settings, explain: bool = False, replaces: Handler | None = None
     ) -> None:
         """`replaces` is the handler before a reload, whose formats and schemas this one keeps."""
-        self.settings, self._explain = settings, explain
-        self.mapping = FieldMapping(settings.input.fields, settings.limits)
-        self._json = json.Json(settings.limits)
+        self.json = json.Json(settings.limits)
         self._keeps_shape = settings.output.shape == "input"
         if replaces:
             self.registry: registry.RegistryClient | None = replaces.registry
@@ -74,18 +43,29 @@ class Handler:
         else:
             self.registry = registry.connect(settings.registry)
             self.output = Output(settings, self.registry)
-            columns_at = self.mapping.path("candidates")
+            columns_at = settings.input.fields.get("candidates", "candidates")
             self.format = wire_format(
                 settings.input, self.registry, settings.limits, columns_at=columns_at
             )
-        self.profiles = Profiles(settings)
-        check_shadows(self.profiles)
-        # Empty until the caller fills it from its file or its topic.
-        self.catalog = Catalog(settings) if settings.catalog.is_set else None
+        super().__init__(settings, explain)
+        self._has_shadows = any(profile.config.shadow for profile in self.profiles.values())
 
     def warm_up(self) -> None:
         """Compiles or loads every kernel that the profiles can reach."""
-        warm_up(self.profiles, self.settings.catalog)
+        warm_up(self.settings)
+
+    def handle_many(
+        self, records: Sequence[Record], patience: Patience = ALONE
+    ) -> list[Outcome | Deferral]:
+        """Returns each record's outcome, or why it must wait."""
+        try:
+            self.register(patience)
+        except (Unavailable, TooSlow) as deferral:
+            return [deferral] * len(records)
+        outcomes = []
+        for batch in cut(records, _size_of, self.format.batch_bytes):
+            outcomes += self._handle(batch, self.format, patience)
+        return outcomes
 
     def handle(
         self,
@@ -94,203 +74,168 @@ class Handler:
         topic: str | None = None,
         patience: Patience = ALONE,
     ) -> Outcome:
-        return self._finished(self.prepare(value, headers, topic, patience))
-
-    def handle_event(self, event: Any) -> Outcome:
-        """Serves JSON text or a document, as files have them, whatever `[input] format` is."""
-        return self._finished(self._prepare(event, (), self._json, ALONE))
-
-    def may_block(
-        self, value: bytes | None, headers: Sequence[Header] = (), topic: str | None = None
-    ) -> bool:
-        """Returns whether serving a record may have to wait for the registry."""
-        if self.output.unregistered:
-            return True
-        return value is not None and self.format.may_block(value, headers, topic)
-
-    def prepare(
-        self,
-        value: bytes | None,
-        headers: Sequence[Header] = (),
-        topic: str | None = None,
-        patience: Patience = ALONE,
-    ) -> Prepared | Outcome:
-        """The first half of `handle`, which does all but rank."""
-        if self.output.unregistered:
-            self.output.register()
-        if value is None:
-            return _timed(skipped("tombstone", "the record has no value"), perf_counter_ns())
-        return self._prepare(value, headers, self.format, patience, topic)
-
-    def finish(self, prepared: Prepared) -> Outcome:
-        """The second half of `handle`."""
-        request, began = prepared.request, perf_counter_ns() - prepared.spent_ns
-        try:
-            ranking = request.run()
-            warnings = warnings_of(request, ranking.selection)
-            if sent := prepared.sent:
-                rows, total = ranking[0].rows.tolist(), len(request.event.candidates["id"])
-                cut = self.mapping.cut(sent.document, rows, total)
-                result = sent.format.rewrite(
-                    sent.value, sent.headers, sent.document, cut, sent.topic
-                )
-            else:
-                listed = results.diversified_list(request, ranking, warnings)
-                result = json.encode(listed)
-            outcome = Outcome(result, results.metric_event(request, ranking, warnings))
-        except Exception as error:
-            return _timed(_rejection(error, request.event.request_id), began)
-        _timed(outcome, began)
-        if prepared.shadow:
-            _add_shadow(outcome, prepared.shadow, ranking.selection.rows)
+        """Returns one record's outcome, or raises why it must wait."""
+        (outcome,) = self.handle_many([Incoming(value, headers, topic)], patience)
+        if isinstance(outcome, Exception):
+            raise outcome
         return outcome
 
-    def skip(
-        self,
-        value: bytes | None,
-        headers: Sequence[Header],
-        message: str,
-        topic: str | None = None,
-        patience: Patience = ALONE,
-    ) -> Outcome:
-        """The outcome of a record that is too old to serve. It fetches no schema for it."""
-        self.output.register()
+    def handle_events(self, events: Sequence[Any]) -> list[Outcome]:
+        """Serves JSON texts or documents, as files have them, whatever `[input] format` is."""
+        outcomes = self._handle([Incoming(event) for event in events], self.json, ALONE)
+        # With no registry and no limit on patience, none is deferred.
+        return [outcome for outcome in outcomes if isinstance(outcome, Outcome)]
+
+    def skip(self, record: Record, message: str, patience: Patience = ALONE) -> Outcome:
+        """Returns the outcome of a record that is too old to serve. It fetches no schema for it."""
         request_id = None
-        if value is not None and not self.format.may_block(value, headers, topic):
-            with suppress(InputError):
-                budget = Budget(self.settings.limits, patience)
-                request_id = self.mapping.request_id(self.decode(value, headers, topic, budget))
+        if record.value is not None and not self._may_block(record, self.format):
+            (decoded,) = self.decode_many([record], self.format, patience)
+            if isinstance(decoded, TooSlow):
+                raise decoded
+            if not isinstance(decoded, Exception):
+                request_id = self.mapping.request_id(decoded.document)
         return skipped("stale", message, request_id)
 
-    def decode(
-        self,
-        value: bytes | bytearray | memoryview | str,
-        headers: Sequence[Header] = (),
-        topic: str | None = None,
-        budget: Budget | None = None,
-    ) -> Any:
-        """A record's value as a document. A string is always JSON. Raises `InputError`."""
-        if isinstance(value, str):
-            return self._decode(value.encode(errors="surrogatepass"), (), self._json, budget)
-        return self._decode(bytes(value), headers, self.format, budget, topic)
+    def decode_many(
+        self, records: Sequence[Record], wire: WireFormat, patience: Patience = ALONE
+    ) -> list[Decoded | Exception]:
+        """Returns each record's document, or what stops it. A document stands for itself."""
+        decoded: list[Any] = [None] * len(records)
+        places = []
+        most_bytes = self.settings.limits.max_event_bytes
+        for place, record in enumerate(records):
+            value: Any = record.value
+            if not isinstance(value, bytes):
+                decoded[place] = Decoded(
+                    value, value.size if isinstance(value, Binary) else NO_RECORD
+                )
+            elif len(value) > most_bytes:
+                decoded[place] = self.settings.limits.error("max_event_bytes", len(value), "bytes")
+            elif patience is ON_THE_LOOP and self._may_block(record, wire):
+                decoded[place] = TooSlow()
+            else:
+                places.append(place)
+        if len(places) == len(records):
+            return wire.decode_many(records, patience)
+        others = wire.decode_many([records[place] for place in places], patience)
+        for place, other in zip(places, others, strict=True):
+            decoded[place] = other
+        return decoded
+
+    def events_of(self, decoded: Sequence[Decoded | Exception]) -> list[Event | Exception]:
+        """Checks each document's envelope."""
+        events: list[Event | Exception] = []
+        for each in decoded:
+            try:
+                events.append(each if isinstance(each, Exception) else self.mapping.event(*each))
+            except Exception as error:
+                events.append(error)
+        return events
 
     def document(self, event: Any) -> Any:
         """Decodes a `RecordValue`, and parses other bytes as JSON, whatever `[input] format` is."""
-        if isinstance(event, RecordValue):
-            return self.decode(event, event.headers, event.topic)
-        return self._decode(event, (), self._json, None)
+        is_record = isinstance(event, RecordValue)
+        record = (
+            Incoming(bytes(event), event.headers, event.topic) if is_record else Incoming(event)
+        )
+        (decoded,) = self.decode_many([record], self.format if is_record else self.json)
+        if isinstance(decoded, Exception):
+            raise decoded
+        return self.mapping.unpacked(decoded.document)
 
-    def request(
-        self, document: Any, profile: CompiledProfile | None = None, budget: Budget | None = None
-    ) -> Request:
-        """Checks a document, or takes a `CandidateList`. Raises `InputError`.
+    def register(self, patience: Patience) -> None:
+        """Registers the output's schemas, if that is yet to be done, or raises a `Deferral`."""
+        if self.output.unregistered:
+            if patience is ON_THE_LOOP:
+                raise TooSlow
+            self.output.register()
 
-        `profile` is used in place of the one that the event names.
-        """
-        return self._request(document, None, profile, budget)
+    def _may_block(self, record: Record, wire: WireFormat) -> bool:
+        assert record.value is not None
+        return wire.may_block(record.value, record.headers, record.topic)
 
-    def _request(
-        self,
-        document: Any,
-        event: CandidateList | None,
-        profile: CompiledProfile | None,
-        budget: Budget | None,
-    ) -> Request:
-        """`event` is the document, if that has been checked already."""
-        try:
-            event, experiment = event or self.mapping.check(document), None
-            if profile is None:
-                profile, experiment = self.profiles.choose(event)
-            if isinstance(document, Binary):
-                _refuse_unmasked_infinity(event.candidates.get("score") or [], profile)
-            sent = self.mapping.as_sent(document)
-            return Request(
-                event, sent, profile, self.catalog, self.settings, experiment, budget, self._explain
-            )
-        except FieldError as error:
-            raise self.mapping.located(error, document) from None
-
-    def _decode(
-        self,
-        value: Any,
-        headers: Sequence[Header],
-        wire: WireFormat,
-        budget: Budget | None,
-        topic: str | None = None,
-    ) -> Any:
-        if not isinstance(value, bytes):
-            if budget and isinstance(value, Binary):
-                budget.pay_for_record(value.size)
-            return value
-        self.settings.limits.check("max_event_bytes", len(value), "bytes")
-        return wire.decode(value, headers, topic, budget)
-
-    def _prepare(
-        self,
-        value: Any,
-        headers: Sequence[Header],
-        wire: WireFormat,
-        patience: Patience,
-        topic: str | None = None,
-    ) -> Prepared | Outcome:
-        began, document, sent = perf_counter_ns(), None, None
-        budget = Budget(self.settings.limits, patience)
-        try:
-            document = self._decode(value, headers, wire, budget, topic)
-            request = self.request(document, budget=budget)
-        except Unavailable, TooSlow:
-            raise
-        except Exception as error:
-            return _timed(_rejection(error, self.mapping.request_id(document)), began)
-        if self._keeps_shape:
-            sent = Sent(wire, value if isinstance(value, bytes) else b"", headers, document, topic)
-        spent_ns = perf_counter_ns() - began
-        shadow = self._shadow(request, document) if request.profile.config.shadow else None
-        return Prepared(request, spent_ns, sent, shadow)
-
-    def _shadow(self, request: Request, document: Any) -> Shadow | None:
-        if not (profile := shadow_for(request, self.profiles)):
-            return None
+    def _handle(
+        self, records: Sequence[Record], wire: WireFormat, patience: Patience
+    ) -> list[Outcome | Deferral]:
         began = perf_counter_ns()
-        try:
-            made: Request | Exception = self._request(
-                document, request.event, profile, request.budget
+        decoded = self.decode_many(records, wire, patience)
+        served = self.serve(self.events_of(decoded), partial(self._finish, records, wire), patience)
+        # The events of a batch are not timed one by one, so each has an equal share.
+        spent_us = (perf_counter_ns() - began) // 1000
+        if self._has_shadows:
+            metrics = (each.metric for each in served if isinstance(each, Outcome))
+            spent_us -= sum(
+                metric["shadow"]["rerank_us"] for metric in metrics if "shadow" in metric
             )
-        except TooSlow:
-            raise
+        microseconds = spent_us // max(len(records), 1)
+        outcomes: list[Any] = served
+        for place, outcome in enumerate(served):
+            if isinstance(outcome, Unavailable | TooSlow):
+                detach(outcome)
+                continue
+            if isinstance(outcome, Exception):
+                error = outcome
+                document = getattr(decoded[place], "document", None)
+                outcome = of_fault(error, self.mapping.request_id(document))
+                detach(error)
+                if records[place].value is None and wire is self.format:
+                    outcome = skipped("tombstone", "the record has no value")
+            outcome.metric["rerank_us"] = microseconds
+            outcomes[place] = outcome
+        return outcomes
+
+    def _finish(
+        self, records: Sequence[Record], wire: WireFormat, prepared: Prepared, jobs: Sequence[Job]
+    ) -> list[Outcome]:
+        """Ranks one batch, and writes its lists."""
+        ranking = rank(prepared)
+        warnings = warnings_of(prepared, ranking.selections)
+        headings = results.headings(prepared, [job.experiment for job in jobs])
+        if self._keeps_shape:
+            each = zip(jobs, prepared.events, ranking.selections, strict=True)
+            bodies = [
+                self._cut(records[job.place], wire, event, one.rows.tolist())
+                for job, event, one in each
+            ]
+        else:
+            lists = results.diversified_lists(prepared, ranking, headings, warnings)
+            bodies = list(map(json.encode, lists))
+        metrics = results.metric_events(prepared, ranking, headings, warnings)
+        outcomes = list(map(Outcome, bodies, metrics, strict=True))
+        if prepared.profile.config.shadow:
+            self._add_shadows(prepared, ranking, outcomes)
+        return outcomes
+
+    def _cut(self, record: Record, wire: WireFormat, event: Event, rows: list[int]) -> bytes:
+        """Returns a record as it came, but with only these of its candidates."""
+        value = record.value if isinstance(record.value, bytes) else b""
+        kept = self.mapping.cut(event.document, rows, event.count)
+        return wire.rewrite(value, record.headers, event.document, kept, record.topic)
+
+    def _add_shadows(self, prepared: Prepared, ranking: Ranking, outcomes: list[Outcome]) -> None:
+        """Adds the shadow's figures to the metric events of its sample, or else its fault."""
+        profile = prepared.profile
+        shadow = self.profiles[profile.config.shadow or ""]
+        numbers = shadows.sampled(prepared.events, profile)
+        if not numbers:
+            return
+        began = perf_counter_ns()
+        served = shadows.picked_ids(prepared, ranking)
+        try:
+            events = [prepared.events[number] for number in numbers]
+            again = self.prepare(events, shadow, prepared.items.budget.for_what_is_left())
+            all_figures = shadows.shadow_figures(again, [served[number] for number in numbers])
         except Exception as error:
-            made = error
-        return Shadow(profile, made, perf_counter_ns() - began)
-
-    def _finished(self, prepared: Prepared | Outcome) -> Outcome:
-        return prepared if isinstance(prepared, Outcome) else self.finish(prepared)
-
-
-def _refuse_unmasked_infinity(scores: list[Any], profile: CompiledProfile) -> None:
-    """The worst score there is masks a candidate. The best would flatten all the others."""
-    best = -INFINITE_SCORE if profile.config.lower_is_better else INFINITE_SCORE
-    if best in scores:
-        raise FieldError(("candidates", "score", scores.index(best)), "is infinite")
+            if len(outcomes) > 1 or isinstance(error, TooSlow):
+                raise
+            failure = of_fault(error, None)
+            outcomes[0].cause = failure.cause
+            all_figures = [{"error": failure.metric["error"]}]
+        timing = {"rerank_us": (perf_counter_ns() - began) // (1000 * len(numbers))}
+        for number, figures in zip(numbers, all_figures, strict=True):
+            outcomes[number].metric["shadow"] = shadows.heading_of(shadow) | figures | timing
 
 
-def _add_shadow(outcome: Outcome, shadow: Shadow, served_rows: Array) -> None:
-    began, figures = perf_counter_ns() - shadow.spent_ns, shadow.heading()
-    try:
-        figures |= shadow.figures(served_rows)
-    except Exception as error:
-        failure = _rejection(error, None)
-        figures["error"], outcome.cause = failure.metric["error"], failure.cause
-    outcome.metric["shadow"] = figures | {"rerank_us": (perf_counter_ns() - began) // 1000}
-
-
-def _timed(outcome: Outcome, began_ns: int) -> Outcome:
-    outcome.metric["rerank_us"] = (perf_counter_ns() - began_ns) // 1000
-    return outcome
-
-
-def _rejection(error: Exception, request_id: str | int | None) -> Outcome:
-    if isinstance(error, InputError):
-        return rejected(error.code, str(error), request_id)
-    # Only the type: an exception's own message could quote the event.
-    message = f"{type(error).__name__} in the worker; its log has the traceback"
-    return replace(rejected("internal_error", message, request_id), cause=Bug.of(error))
+def _size_of(record: Record) -> int:
+    return len(record.value or b"")

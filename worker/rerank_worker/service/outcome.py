@@ -4,6 +4,8 @@ import traceback
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from rerank_worker.errors import InputError
+
 
 class Bug(NamedTuple):
     """An exception's type and traceback. Its message is left out, as it may quote the event."""
@@ -40,3 +42,14 @@ def rejected(code: str, message: str, request_id: str | int | None = None) -> Ou
 
 def skipped(code: str, message: str, request_id: str | int | None = None) -> Outcome:
     return _unserved("skipped", code, message, request_id)
+
+
+def of_fault(error: Exception, request_id: str | int | None) -> Outcome:
+    """Returns the outcome of an event that is at fault, or that has met a bug."""
+    if isinstance(error, InputError):
+        return rejected(error.code, str(error), request_id)
+    # An exception's own message could quote the event.
+    message = f"{type(error).__name__} in the worker; its log has the traceback"
+    outcome = rejected("internal_error", message, request_id)
+    outcome.cause = Bug.of(error)
+    return outcome

@@ -20,7 +20,9 @@ def preview(handler: Handler, records: Iterable[tuple[str, bytes]]) -> tuple[int
     served, examples, refusals = 0, dict[str, Any](), list[str]()
     for place, value in records:
         try:
-            event = handler.request(handler.document(value)).event
+            document = handler.document(value)
+            handler.prepare_one(document)
+            event = handler.mapping.check(document)
         except InputError as error:
             refusals.append(f"{place}: {error.code}: {error}")
         else:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from rerank_worker.errors import InputError
+from rerank_worker.pipeline.rank import rank
 from rerank_worker.pipeline.warnings import warnings_of
 from rerank_worker.service.handler import Handler
 
@@ -67,12 +68,12 @@ class Trial:
             return
         self._events_by_profile[profile.name] += 1
         try:
-            request = handler.request(document)
+            prepared = handler.prepare_one(document)
         except InputError as error:
             for label in error.bans:
                 self._refusals[profile.name, label] += 1
                 self._first_refusals.setdefault((profile.name, label), f"{place}: {error}")
             return
-        warnings = warnings_of(request, request.run().selection)
+        (warnings,) = warnings_of(prepared, rank(prepared).selections)
         mismatches = [code for code in _MISMATCH_WARNINGS if code in warnings]
         self._warnings.update((code, warnings[code]) for code in mismatches)

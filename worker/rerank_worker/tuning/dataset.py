@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from rerank_schemas import CandidateList
 from rerank_worker.errors import InputError
 from rerank_worker.formats import json
-from rerank_worker.formats.sent import SentEvent
+from rerank_worker.formats.events import Event
 from rerank_worker.pipeline.profile import CompiledProfile
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.service.handler import Handler
@@ -32,7 +32,8 @@ class Query:
     """A recorded event that can be replayed.
 
     Attributes:
-        sent: The event as it was recorded.
+        event: The event, checked whole.
+        source: The same event as it is ranked again, with no `diversity` of its own.
         user: Its user's number in the dataset. An event with no `user_id` goes by `request_id`.
         held_out: Whether that user falls in the held-out half.
         items: Each candidate's number among all the items of the dataset.
@@ -41,17 +42,21 @@ class Query:
     """
 
     event: CandidateList
-    sent: SentEvent
+    source: Event
     user: int
     held_out: bool
     items: Array
     k: int
     slots: slice
 
-    def with_exclusions_only(self) -> CandidateList:
+    def with_exclusions_only(self) -> Event:
         """Returns the event with no rules but its exclusions, which is how score order takes it."""
         exclusions = [rule for rule in self.event.rules or () if rule.type == "exclude"]
-        return self.event.model_copy(update={"rules": exclusions or None})
+        return _changed(self.source, rules=exclusions or None)
+
+
+def _changed(event: Event, **fields: Any) -> Event:
+    return replace(event, envelope=event.envelope.model_copy(update=fields))
 
 
 class Halves(NamedTuple):
@@ -142,23 +147,24 @@ def load_dataset(
     item_numbers: dict[str, int] = {}
     for place, recorded in sample:
         try:
-            request = handler.request(handler.document(recorded), profile)
+            document = handler.document(recorded)
+            prepared = handler.prepare_one(document, profile)
         except InputError as error:
             fault = f"{place}: {error.code}: {error}"
             dataset.broken.append(fault)
             on_broken(fault)
             continue
-        event = request.event
+        event = handler.mapping.check(document)
         if event.diversity is not None:
             dataset.events_with_diversity += 1
         user = str(event.request_id if event.user_id is None else event.user_id)
         ids = map(str, event.candidates["id"])
         items = [item_numbers.setdefault(item_id, len(item_numbers)) for item_id in ids]
-        k = request.ranking_input.k
+        k = prepared.batch[0].k
         first_slot = dataset.slot_count
         query = Query(
-            event=event.model_copy(update={"diversity": None}),
-            sent=request.items.sent,
+            event=event,
+            source=_changed(prepared.events[0], diversity=None),
             user=user_numbers.setdefault(user, len(user_numbers)),
             held_out=_is_held_out(user),
             items=np.array(items, np.int32),

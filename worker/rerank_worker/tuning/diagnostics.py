@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 
+from rerank_worker.ranking.candidates import ranked_rows
 from rerank_worker.ranking.relevance import Normalization
 from rerank_worker.ranking.similarity import all_pairs, featured
 from rerank_worker.tuning.dataset import Query
@@ -63,10 +64,10 @@ def _reason_to_keep_normalize(replay: Replay) -> str | None:
 
 def _list_ranges(replay: Replay, setting: Setting, queries: Sequence[Query]) -> list[float]:
     """Returns the highest relevance less the lowest, for each query in which the two differ."""
-    request_for = replay.request_maker(setting)
+    prepare = replay.preparer(setting)
     ranges = []
     for query in queries:
-        candidates = request_for(query).ranking_input.candidates
+        candidates = prepare(query).batch[0].candidates
         relevance = candidates.relevance[candidates.order]
         width = np.ptp(relevance) if len(relevance) else 0
         if width:
@@ -76,17 +77,15 @@ def _list_ranges(replay: Replay, setting: Setting, queries: Sequence[Query]) -> 
 
 def weak_features_warning(replay: Replay, setting: Setting) -> str | None:
     """Returns a warning if every pair of candidates is about as similar as any other."""
-    request_for = replay.request_maker(setting)
+    prepare = replay.preparer(setting)
     queries = replay.dataset.queries
     stride = max(len(queries) // _SAMPLED_LISTS, 1)
     means = []
     spreads = []
     for query in queries[::stride]:
-        request = request_for(query)
-        # The similarities of texts join the features only when the request is run.
-        request.run()
-        features = request.ranking_input.features
-        rows = request.by_score.order[:_SAMPLED_CANDIDATES]
+        prepared = prepare(query)
+        features = prepared.batch[0].features
+        rows = ranked_rows(prepared.batch.layout, prepared.scores.by_score)[:_SAMPLED_CANDIDATES]
         rows = rows[featured(features, rows)]
         if len(rows) > 2:
             similarities = all_pairs(features, rows)[np.triu_indices(len(rows), 1)]

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rerank_schemas import CandidateList
 from rerank_worker.config.profile import Profile
-from rerank_worker.pipeline.request import Request
-from rerank_worker.ranking.metrics import FIGURES, Measures, measure
+from rerank_worker.pipeline.prepare import Prepared
+from rerank_worker.ranking.batch import LIST, Selections
+from rerank_worker.ranking.metrics import AFTER, FIGURES, OVERLAP, RELEVANCE_KEPT, measure
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.text import distinct_n
 from rerank_worker.tuning.bleu import phrases_of, self_bleu
@@ -65,13 +67,16 @@ def list_metrics(profile: Profile, top: int) -> dict[str, Metric]:
 class Evaluator:
     """Measures the lists that different settings give for one event."""
 
-    def __init__(self, request: Request, profile: Profile, top: int) -> None:
-        self._request = request
+    def __init__(
+        self, prepared: Prepared, event: CandidateList, profile: Profile, top: int
+    ) -> None:
+        """`prepared` is a batch of this one event."""
+        self._prepared = prepared
         self._top = top
         self._ngram_size = profile.distinct_n or 2
-        self._labels = _labels(request)
-        items = request.items
-        self._texts = items.field("text", list(range(items.count)))
+        self._labels = _labels(event, prepared.batch[0].k)
+        items = prepared.items
+        self._texts = items.field("text", np.arange(items.rows.candidates))
         self._objectives = {
             name: items.objective(name) for name in profile.objectives if name != "score"
         }
@@ -79,7 +84,7 @@ class Evaluator:
         self._by_set: dict[frozenset[int], dict[str, float]] = {}
         self._by_top_set: dict[frozenset[int], dict[str, float]] = {}
 
-    def evaluate(self, rows: Array, measures: Measures) -> dict[str, float]:
+    def evaluate(self, rows: Array, figures: list[float]) -> dict[str, float]:
         """Returns a list's value for each of `list_metrics`, or NaN where the event has no data."""
         picks = rows.tolist()
         picked = frozenset(picks)
@@ -89,11 +94,11 @@ class Evaluator:
         if top not in self._by_top_set:
             self._by_top_set[top] = self._first_screen_metrics(rows[: self._top])
 
-        values: dict[str, float] = dict(zip(FIGURES, measures.after, strict=True))
+        values: dict[str, float] = dict(zip(FIGURES, figures[AFTER], strict=True))
         # A list with no categories has no coverage, and must not pull the mean down.
         values["coverage"] = values["coverage"] or math.nan
-        values["relevance_kept"] = measures.relevance_kept
-        values["overlap"] = measures.overlap
+        values["relevance_kept"] = figures[RELEVANCE_KEPT]
+        values["overlap"] = figures[OVERLAP]
         return values | self._label_metrics(rows) | self._by_set[picked] | self._by_top_set[top]
 
     def _label_metrics(self, rows: Array) -> dict[str, float]:
@@ -106,9 +111,14 @@ class Evaluator:
         }
 
     def _first_screen_metrics(self, rows: Array) -> dict[str, float]:
-        measures = measure(self._request.ranking_input.features, self._request.by_score, rows)
-        distance = measures.after[FIGURES.index("ild")]
-        return {"top_ild": distance, "top_changed": measures.overlap < 1}
+        batch = self._prepared.batch
+        lists = np.zeros(1, LIST)
+        lists["length"] = len(rows)
+        # Only the rows are measured, so they stand in for the other arrays.
+        selections = Selections(rows, rows, rows, lists, rows, batch.layout)
+        (figures,) = measure(batch.features, self._prepared.scores.by_score, selections).figures
+        distance = figures[AFTER][FIGURES.index("ild")]
+        return {"top_ild": distance, "top_changed": figures[OVERLAP] < 1}
 
     def _text_metrics(self, rows: Iterable[int]) -> dict[str, float]:
         texts = []
@@ -142,16 +152,15 @@ class _Labels(NamedTuple):
     liked_count: int
 
 
-def _labels(request: Request) -> _Labels | None:
+def _labels(event: CandidateList, k: int) -> _Labels | None:
     """Returns the event's labels, or None if no grade is above 0 or the list has no slots."""
-    k = request.ranking_input.k
-    liked = {item: grade for item, grade in (request.event.labels or {}).items() if grade > 0}
+    liked = {item: grade for item, grade in (event.labels or {}).items() if grade > 0}
     # The ideal list has every liked item to draw on, candidate or not.
     ideal = np.array(sorted(liked.values(), reverse=True)[:k])
     if not len(ideal):
         return None
     discounts = 1 / np.log2(np.arange(k) + 2)
-    grades = np.array([liked.get(str(item), 0.0) for item in request.event.candidates["id"]])
+    grades = np.array([liked.get(str(item), 0.0) for item in event.candidates["id"]])
     # Grades are scaled by the highest, so that huge ones cannot overflow the sum.
     highest = ideal[0]
     ideal_dcg = ideal / highest @ discounts[: len(ideal)]

@@ -6,11 +6,16 @@ from time import perf_counter_ns
 
 import numpy as np
 
+from rerank_worker.config.budget import ALONE, Budget
 from rerank_worker.config.profile import Profile
 from rerank_worker.errors import InputError
+from rerank_worker.formats.events import Event
+from rerank_worker.pipeline.prepare import Prepared
 from rerank_worker.pipeline.profile import CompiledProfile
-from rerank_worker.pipeline.request import Request
+from rerank_worker.pipeline.rank import rank
 from rerank_worker.ranking.native.jit import Array
+from rerank_worker.service.batching import MAX_BATCH_ITEMS, cut, items_in
+from rerank_worker.service.engine import Job
 from rerank_worker.service.handler import Handler
 from rerank_worker.tuning.dataset import Dataset, Query
 from rerank_worker.tuning.metrics import Evaluator, list_metrics
@@ -30,7 +35,7 @@ class Trial:
     Attributes:
         values: A row for each query, and a column for each of `Replay.columns`.
         picks: All the lists end to end, as candidates' rows. A query's list is at its `slots`.
-        nanoseconds: How long each query took to prepare and rank.
+        nanoseconds: Each query's share of the time that its batch took to prepare and rank.
         refusal: Why the worker would reject one of the events, if it would. The trial stops there.
     """
 
@@ -76,16 +81,11 @@ class Replay:
         """Returns the names of the metrics in a trial's `values`."""
         return list(list_metrics(self.profile, self.top))
 
-    def request_maker(self, setting: Setting) -> Callable[[Query], Request]:
-        """Returns a function that prepares a query for the setting, or raises `InputError`."""
-        settings = self.handler.settings
-        profile = CompiledProfile(self.name, setting.profile, settings.types)
-
-        def request(query: Query) -> Request:
-            event = query.with_exclusions_only() if setting.only_exclusions else query.event
-            return Request(event, query.sent, profile, self.handler.catalog, settings)
-
-        return request
+    def preparer(self, setting: Setting) -> Callable[[Query], Prepared]:
+        """Returns a function that prepares one query for the setting, or raises `InputError`."""
+        profile = self._compiled(setting)
+        limits = self.handler.settings.limits
+        return lambda query: self.handler.prepare([_event(query, setting)], profile, Budget(limits))
 
     def run(self, settings: Sequence[Setting], title: str) -> list[Trial]:
         """Ranks and measures every query under each setting, and returns the settings' trials.
@@ -94,34 +94,63 @@ class Replay:
         """
         if not settings:
             return []
-        columns = self.columns
         trials = [self._empty_trial(setting) for setting in settings]
-        request_makers = [self.request_maker(setting) for setting in settings]
-        for number, query in enumerate(self.progress(self.dataset.queries, title)):
-            # All the settings share the query's evaluator, which is made from its first request.
-            evaluator = None
-            for trial, request_for in zip(trials, request_makers, strict=True):
-                if trial.refusal:
-                    continue
-                began = perf_counter_ns()
-                try:
-                    request = request_for(query)
-                except InputError as error:
-                    trial.refusal = describe_refusal(error)
-                    continue
-                selection, measures = request.run()
-                trial.nanoseconds[number] = perf_counter_ns() - began
-                evaluator = evaluator or Evaluator(request, self.profile, self.top)
-                values = evaluator.evaluate(selection.rows, measures)
-                trial.values[number] = [values[name] for name in columns]
-                trial.picks[query.slots][: len(selection.rows)] = selection.rows
+        profiles = list(map(self._compiled, settings))
+        numbered = enumerate(self.progress(self.dataset.queries, title))
+        for batch in cut(numbered, lambda each: items_in(each[1].source), MAX_BATCH_ITEMS):
+            # All the settings share a query's evaluator, which is made for the first that ranks it.
+            evaluators: dict[int, Evaluator] = {}
+            for trial, profile in zip(trials, profiles, strict=True):
+                if not trial.refusal:
+                    self._run_batch(batch, trial, profile, evaluators)
         return trials
+
+    def _run_batch(
+        self,
+        batch: list[tuple[int, Query]],
+        trial: Trial,
+        profile: CompiledProfile,
+        evaluators: dict[int, Evaluator],
+    ) -> None:
+        began = perf_counter_ns()
+        events = [_event(query, trial.setting) for _, query in batch]
+        lists = self.handler.serve(events, _ranked, ALONE, profile)
+        nanoseconds = (perf_counter_ns() - began) / len(batch)
+        columns = self.columns
+        for (number, query), event, ranked in zip(batch, events, lists, strict=True):
+            if isinstance(ranked, InputError):
+                trial.refusal = describe_refusal(ranked)
+                return
+            if isinstance(ranked, Exception):
+                raise ranked
+            rows, figures = ranked
+            if number not in evaluators:
+                alone = self.handler.prepare([event], profile, Budget(self.handler.settings.limits))
+                evaluators[number] = Evaluator(alone, query.event, self.profile, self.top)
+            values = evaluators[number].evaluate(rows, figures)
+            trial.values[number] = [values[name] for name in columns]
+            trial.picks[query.slots][: len(rows)] = rows
+            trial.nanoseconds[number] = nanoseconds
+
+    def _compiled(self, setting: Setting) -> CompiledProfile:
+        return CompiledProfile(self.name, setting.profile, self.handler.settings.types)
 
     def _empty_trial(self, setting: Setting) -> Trial:
         count = len(self.dataset.queries)
         values = np.full((count, len(self.columns)), np.nan)
         picks = np.full(self.dataset.slot_count, UNFILLED, np.int32)
         return Trial(setting, values, picks, np.zeros(count, np.float32))
+
+
+def _event(query: Query, setting: Setting) -> Event:
+    return query.with_exclusions_only() if setting.only_exclusions else query.source
+
+
+def _ranked(prepared: Prepared, _jobs: Sequence[Job]) -> list[tuple[Array, list[float]]]:
+    """Returns each event's picks and its row of `Measures.figures`."""
+    selections, measures = rank(prepared)
+    rows = [selection.rows for selection in selections]
+    return list(zip(rows, measures.figures.tolist(), strict=True))
 
 
 def describe_refusal(error: InputError) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from rerank_worker.errors import InputError, describe
+from rerank_worker.pipeline.rank import rank
 from rerank_worker.ranking.strategies import STRATEGIES
 from rerank_worker.tuning.goal import Goal
 from rerank_worker.tuning.replay import Replay, Trial, describe_refusal
@@ -131,11 +132,11 @@ class GridSearch:
         strategy = STRATEGIES.get(name)
         can_be_slow = strategy is not None and (strategy.all_pairs or strategy.picks_a_set)
         try:
-            request_for = self._replay.request_maker(self._space.setting(Sweep(name), 0.5))
-            work = request_for(largest).budget.work
+            prepare = self._replay.preparer(self._space.setting(Sweep(name), 0.5))
+            work = prepare(largest).items.budget.work
             if can_be_slow and work > _SLOW_WORK and name not in self._requested:
                 return "it is slow on lists this long; name it in --strategies to try it"
-            if all(request_for(query).run().selection.no_features for query in queries):
+            if all(rank(prepare(query)).selections.lists["no_features"][0] for query in queries):
                 return "no candidate has the features that it reads"
         except ValidationError as error:
             return describe(error)

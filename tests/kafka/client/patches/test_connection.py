@@ -192,6 +192,6 @@ def test_a_producer_sends_through_our_client(pipeline):
 
             producer.client.send = record
             await producer.send_and_wait(pipeline.input, b"value")
-            return type(producer.client), sent
+            return isinstance(producer.client, Client), sent
 
-    assert asyncio.run(send()) == (Client, ["ProduceRequest"])
+    assert asyncio.run(send()) == (True, ["ProduceRequest"])

@@ -199,12 +199,12 @@ from rerank_worker.errors import Unavailable
 from rerank_worker.kafka.worker import reader
 from rerank_worker.service.handler import Handler
 reader.MAX_QUEUE_BYTES = 1
-prepare = Handler.prepare
-def refuse(self, value, *rest):
-    if b"waits" in value:
-        raise Unavailable("the registry does not answer")
-    return prepare(self, value, *rest)
-Handler.prepare = refuse
+handle_many = Handler.handle_many
+def refuse(self, records, *rest):
+    down = Unavailable("the registry does not answer")
+    outcomes = zip(records, handle_many(self, records, *rest))
+    return [down if b"waits" in record.value else outcome for record, outcome in outcomes]
+Handler.handle_many = refuse
 """)
 
 

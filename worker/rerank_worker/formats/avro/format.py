@@ -7,17 +7,26 @@ from typing import Any
 
 import orjson
 
-from rerank_worker.config.budget import Budget
+from rerank_worker.config.budget import Patience
 from rerank_worker.config.formats import Encoding
 from rerank_worker.config.limits import Limits
-from rerank_worker.errors import ConfigError, InputError
+from rerank_worker.errors import ConfigError, InputError, Unavailable
 from rerank_worker.formats import walkers
 from rerank_worker.formats.avro.rewrite import Rewrite
-from rerank_worker.formats.avro.schema import BadSchema, Schema, fingerprint_of
-from rerank_worker.formats.documents import Cut
-from rerank_worker.formats.framing import Header, Part, SchemaId, frame, refuse_glue_frame, unframe
+from rerank_worker.formats.avro.schema import TOO_LONG, BadSchema, Schema, fingerprint_of
+from rerank_worker.formats.documents import Cut, Decoded
+from rerank_worker.formats.framing import (
+    Header,
+    Part,
+    Record,
+    SchemaId,
+    frame,
+    refuse_glue_frame,
+    unframe,
+)
 from rerank_worker.formats.paths import Keys
 from rerank_worker.formats.registry import Registered, RegistryClient, subject_of
+from rerank_worker.formats.typed import kernels
 
 # An id that cannot be used is asked about again after this long, as it may have been added since.
 _RETRY_S, _MAX_UNUSABLE = 5.0, 1000
@@ -31,6 +40,8 @@ type _Key = tuple[str | None, SchemaId]
 
 
 class Avro:
+    batch_bytes = 2**20
+
     def __init__(
         self,
         encoding: Encoding,
@@ -43,7 +54,7 @@ class Avro:
         self._source: Schema | RegistryClient
         self._single_object_frame = b""
         if encoding.schema_file:
-            self._source, fingerprint = _from_file(encoding.schema_file, limits, columns_at)
+            self._source, fingerprint = _from_file(encoding.schema_file, limits)
             self._single_object_frame = _SINGLE_OBJECT + fingerprint
         elif registry:
             self._source = registry
@@ -53,24 +64,41 @@ class Avro:
         self._unusable: dict[_Key, tuple[float, str]] = {}
         self._latest: dict[str, tuple[bytes, Schema]] = {}
         walkers.warm_up_avro()
+        kernels.warm_up()
 
-    def decode(
-        self,
-        value: bytes,
-        headers: Sequence[Header] = (),
-        topic: str | None = None,
-        budget: Budget | None = None,
-    ) -> Any:
+    def decode(self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None) -> Any:
         schema, start = self._schema_of(value, headers, topic)
         try:
-            document, end = schema.read(value, start, budget)
+            document, end = schema.read(value, start)
             if end < len(value):
-                raise InputError("not Avro: it is longer than its schema allows", "invalid_record")
+                raise InputError(TOO_LONG, "invalid_record")
         except InputError as error:
-            if schema is self._source and not start:
-                self._refuse_frame(value, headers, error)
-            raise
+            raise self._explained(error, value, headers, start) from None
         return document
+
+    def decode_many(
+        self, records: Sequence[Record], patience: Patience
+    ) -> list[Decoded | Exception]:
+        decoded: list[Any] = [None] * len(records)
+        starts = [0] * len(records)
+        places_by_schema: dict[Schema, list[int]] = {}
+        for place, record in enumerate(records):
+            try:
+                schema, starts[place] = self._schema_of(record.value, record.headers, record.topic)
+            except (InputError, Unavailable) as error:
+                decoded[place] = error
+            else:
+                places_by_schema.setdefault(schema, []).append(place)
+        for schema, places in places_by_schema.items():
+            values = [records[place].value[starts[place] :] for place in places]
+            for place, each in zip(
+                places, schema.read_many(values, patience, self._columns_at), strict=True
+            ):
+                if isinstance(each, InputError):
+                    record = records[place]
+                    each = self._explained(each, record.value, record.headers, starts[place])
+                decoded[place] = each
+        return decoded
 
     def may_block(
         self, value: bytes, headers: Sequence[Header] = (), topic: str | None = None
@@ -120,16 +148,23 @@ class Avro:
         key = topic, schema_id
         return self._schemas.get(key) or self._fetch(key, self._source), start
 
-    def _refuse_frame(self, value: bytes, headers: Sequence[Header], error: InputError) -> None:
-        """Raises a fuller error if a frame explains why the file's schema cannot read a record."""
-        refuse_glue_frame(value)
+    def _explained(
+        self, error: InputError, value: bytes, headers: Sequence[Header], start: int
+    ) -> InputError:
+        """Returns a fuller error if a frame explains why the file's schema cannot read a record."""
+        if start or not isinstance(self._source, Schema):
+            return error
+        try:
+            refuse_glue_frame(value)
+        except InputError as refusal:
+            return refusal
         if value.startswith(_SINGLE_OBJECT):
             advice = "Its single-object frame names another schema: set schema to the writer's"
         elif unframe(value, headers, self._part)[0] is not None:
             advice = "It seems to have a schema id: set [registry] url in place of schema"
         else:
-            return
-        raise InputError(f"{error}. {advice}", error.code) from None
+            return error
+        return InputError(f"{error}. {advice}", error.code)
 
     def _fetch(self, key: _Key, registry: RegistryClient) -> Schema:
         topic, schema_id = key
@@ -153,7 +188,7 @@ class Avro:
         try:
             _gather(found, registry, references)
             definition, named = orjson.loads(found.text), list(references.values())
-            return Schema(definition, self._limits, named, self._columns_at)
+            return Schema(definition, self._limits, named)
         except (BadSchema, orjson.JSONDecodeError) as error:
             raise InputError(f"the schema is not valid Avro: {error}") from None
 
@@ -172,11 +207,11 @@ def _gather(found: Registered, registry: RegistryClient, into: dict[tuple[str, i
             into[reference] = orjson.loads(inner.text)
 
 
-def _from_file(path: Path, limits: Limits, columns_at: Keys) -> tuple[Schema, bytes]:
+def _from_file(path: Path, limits: Limits) -> tuple[Schema, bytes]:
     """Returns the schema in a file, and its fingerprint."""
     try:
         definition = orjson.loads(path.read_text(encoding="utf-8-sig"))
-        return Schema(definition, limits, (), columns_at), fingerprint_of(definition)
+        return Schema(definition, limits), fingerprint_of(definition)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except (BadSchema, ValueError) as error:

@@ -39,6 +39,8 @@ def converted(avro_type: Type) -> Type:
     ours = {key: value for key, value in avro_type.items() if key != "logicalType"}
     if kind in ("bytes", "fixed"):
         return ours | {"logicalType": _conversion_of_bytes(avro_type)}
+    if kind in ("float", "double"):
+        return ours | {"logicalType": "as-number"}
     unit = logical.removeprefix("local-").removeprefix("timestamp-")
     if (kind == "long" and unit in _TIME_UNITS) or (kind, logical) == ("int", "date"):
         return ours | {"logicalType": f"as-iso-{unit}"}
@@ -120,6 +122,9 @@ for _kind in ("bytes", "fixed"):
         lambda data, *_: pybase64.b64encode_as_string(data),
         _writer(lambda text: pybase64.b64decode(text, validate=True)),
     )
+for _kind in ("float", "double"):
+    # NaN is no value, and only NaN differs from itself.
+    LOGICAL_READERS[f"{_kind}-as-number"] = lambda number, *_: number if number == number else None
 _register("bytes-as-scaled-number", _read_big_decimal, _write_big_decimal)
 _register(
     "fixed-as-uuid", lambda data, *_: str(UUID(bytes=data)), _writer(lambda text: UUID(text).bytes)

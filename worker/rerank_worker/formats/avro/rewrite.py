@@ -8,7 +8,7 @@ from fastavro import schemaless_reader, schemaless_writer
 from rerank_worker.errors import InputError
 from rerank_worker.formats.avro.schema import Schema
 from rerank_worker.formats.documents import Cut, Places
-from rerank_worker.formats.walkers import BYTES, FIXED, RECORD, UNION
+from rerank_worker.formats.walkers import BYTES, FIXED, RECORD, TEXT, UNION
 
 
 class Rewrite:
@@ -24,7 +24,7 @@ class Rewrite:
         if kind == UNION:
             branch = self._long()
             return _encoded("long", branch) + self.value(children[branch], places)
-        if kind == BYTES:
+        if kind in (BYTES, TEXT):
             return self._vectors(self._stream.read(self._long()), node)
         if kind == FIXED:
             raise InputError("the embeddings are of a fixed size, so they cannot be cut")

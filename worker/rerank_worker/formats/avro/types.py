@@ -7,17 +7,17 @@ import numpy as np
 
 from rerank_worker.formats.declared import Declared
 from rerank_worker.formats.paths import Keys
-from rerank_worker.formats.walkers import ARRAY, BYTES, ENUM, FIXED, FLOAT, NUMBER, RECORD, UNION
+from rerank_worker.formats.walkers import ARRAY, BYTES, ENUM, FIXED, NUMBER, RECORD, TEXT, UNION
 
 _PRIMITIVES = {
     "null": (FIXED, 0),
     "boolean": (FIXED, 1),
     "int": (NUMBER, 0),
     "long": (NUMBER, 0),
-    "float": (FLOAT, 4),
-    "double": (FLOAT, 8),
+    "float": (FIXED, 4),
+    "double": (FIXED, 8),
     "bytes": (BYTES, 2**62),
-    "string": (BYTES, 2**62),
+    "string": (TEXT, 2**62),
 }
 _MAX_UNSHARED = 2000  # a short schema can use its records in exponentially many places
 
@@ -42,18 +42,6 @@ class Types:
             np.column_stack((self.kinds, self._sizes, firsts)).astype(np.int64),
             np.array([each for inner in self.children for each in inner], np.int64),
         )
-
-    def list_of_records(self, node: int, keys: Keys) -> int | None:
-        """The array of records that `keys` lead to from `node`, if they do."""
-        kind, children = self.kinds[node], self.children[node]
-        if kind == UNION:
-            found = (self.list_of_records(child, keys) for child in children)
-            return next((each for each in found if each is not None), None)
-        if not keys:
-            return node if kind == ARRAY and self.field_names.get(children[0]) else None
-        if keys[0] not in (names := self.field_names.get(node, [])):
-            return None
-        return self.list_of_records(children[names.index(keys[0])], keys[1:])
 
     def _declared(self, keys: Keys) -> Declared | None:
         """Returns the field that these keys lead to, through any arrays and unions."""

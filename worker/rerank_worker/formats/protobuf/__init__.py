@@ -1,4 +1,4 @@
-"""Protobuf, read by Google's library. Start with `format`."""
+"""Protobuf, read into typed `columns`. Start with `format`."""
 
 from rerank_worker.formats.protobuf.format import Protobuf
 

@@ -3,14 +3,15 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
-from itertools import islice
+from itertools import islice, takewhile
 
 from rerank_worker.config.budget import ALONE, ON_THE_LOOP, Patience, TooSlow
 from rerank_worker.errors import Unavailable
 from rerank_worker.kafka.client.records import Record
-from rerank_worker.service.handler import Handler, Prepared
+from rerank_worker.service.batching import cut
+from rerank_worker.service.handler import Deferral, Handler
 from rerank_worker.service.outcome import Outcome, rejected
 from rerank_worker.service.reloading import Reloader
 
@@ -18,8 +19,10 @@ from rerank_worker.service.reloading import Reloader
 type Served = tuple[Record, Outcome, int | None]
 
 # A partition's turn ends after this many records, or once it has taken this long.
-TURN_RECORDS = 64
+TURN_RECORDS = 256
 TURN_S = 0.02
+# For this long after a slow record, one that is nearly as large is taken to be slow too.
+_REMEMBER_SLOW_S = 1
 
 
 class TurnServer:
@@ -33,6 +36,8 @@ class TurnServer:
         self._thread = thread
         self._on_delay = on_delay
         self._max_age_ms = reloader.handler.settings.input.max_age_ms or math.inf
+        self._slow_size = 0
+        self._slow_until = 0.0
 
     async def serve_turn(self, records: Sequence[Record]) -> list[Served]:
         """Serves as many of the first records as fit in a turn, and at least one.
@@ -41,70 +46,78 @@ class TurnServer:
         `Unavailable` is raised only for the first record. For a later one, it just ends the turn.
         """
         handler = self._reloader.handler
+        began = time.monotonic()
+        now_ms = int(time.time() * 1000)
         served: list[Served] = []
-        deadline = time.monotonic() + TURN_S
-        now = time.time()
-        for record in islice(records, TURN_RECORDS):
-            age_ms = _age_ms(record, now)
-            try:
-                if handler.may_block(record.value, record.headers, record.topic):
-                    raise TooSlow
-                prepared = self._screen_then(handler.prepare, handler, record, age_ms, ON_THE_LOOP)
-            except TooSlow:
-                if served:
-                    break
-                outcome = await self._on_thread(
-                    self._screen_then, handler.handle, handler, record, age_ms, ALONE
-                )
-                return [(record, outcome, age_ms)]
-            except Unavailable:
-                if served:
-                    break
-                raise
-            if not isinstance(prepared, Prepared):
-                # The record was rejected or skipped, so there is nothing to rank.
-                outcome = prepared
-            elif not prepared.is_slow:
-                outcome = handler.finish(prepared)
-            elif served:
+        waiting: Iterable[Record] = islice(records, TURN_RECORDS)
+        if began < self._slow_until:
+            # Finding that a record is slow takes a first reading of it, which would be wasted.
+            waiting = takewhile(lambda record: 2 * record.memory < self._slow_size, waiting)
+        for batch in cut(
+            waiting, lambda record: len(record.value or b""), handler.format.batch_bytes
+        ):
+            ages_ms = [_age_ms(record, now_ms) for record in batch]
+            outcomes = self._serve(handler, batch, ages_ms, ON_THE_LOOP)
+            for record, outcome, age_ms in zip(batch, outcomes, ages_ms, strict=True):
+                if isinstance(outcome, Outcome):
+                    served.append((record, outcome, age_ms))
+                elif served:
+                    return served
+                elif isinstance(outcome, Unavailable):
+                    raise outcome
+                else:
+                    self._slow_size = record.memory
+                    self._slow_until = began + _REMEMBER_SLOW_S
+                    return [await self._serve_on_thread(handler, record, now_ms)]
+            if time.monotonic() > began + TURN_S:
                 break
-            else:
-                outcome = await self._on_thread(handler.finish, prepared)
-                return [(record, outcome, age_ms)]
-            served.append((record, outcome, age_ms))
-            if time.monotonic() > deadline:
-                break
-        return served
+        return served or [await self._serve_on_thread(handler, records[0], now_ms)]
 
-    def _screen_then[T](
-        self,
-        step: Callable[..., T],
-        handler: Handler,
-        record: Record,
-        age_ms: int | None,
-        patience: Patience,
-    ) -> T | Outcome:
-        """Turns away a record that is too large or too old, and passes any other to `step`."""
-        if record.excess:
-            # The handler would register the output's schemas. Without that, routing could fail.
-            handler.output.register()
-            return rejected("too_large", record.excess)
-        if age_ms is not None and age_ms > self._max_age_ms:
-            return handler.skip(
-                record.value, record.headers, "older than input.max_age_ms", record.topic, patience
-            )
-        return step(record.value, record.headers, record.topic, patience)
+    def _serve(
+        self, handler: Handler, batch: list[Record], ages_ms: list[int | None], patience: Patience
+    ) -> list[Outcome | Deferral]:
+        """Turns away the records that are too large or too old, and serves the others."""
+        fresh = [
+            record
+            for record, age_ms in zip(batch, ages_ms, strict=True)
+            if not record.excess and (age_ms or 0) <= self._max_age_ms
+        ]
+        outcomes = handler.handle_many(fresh, patience)
+        if len(fresh) == len(batch):
+            return outcomes
+        outcome_by_offset = {
+            record.offset: each for record, each in zip(fresh, outcomes, strict=True)
+        }
+        return [
+            outcome_by_offset.get(record.offset) or _turned_away(handler, record, patience)
+            for record in batch
+        ]
 
-    async def _on_thread(self, function: Callable[..., Outcome], *arguments: object) -> Outcome:
+    async def _serve_on_thread(self, handler: Handler, record: Record, now_ms: int) -> Served:
+        age_ms = _age_ms(record, now_ms)
         loop = asyncio.get_running_loop()
         timer = loop.call_later(TURN_S, self._on_delay)
         try:
-            return await loop.run_in_executor(self._thread, function, *arguments)
+            (outcome,) = await loop.run_in_executor(
+                self._thread, self._serve, handler, [record], [age_ms], ALONE
+            )
         finally:
             timer.cancel()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return record, outcome, age_ms
 
 
-def _age_ms(record: Record, now: float) -> int | None:
-    if record.timestamp is None:
-        return None
-    return max(int(now * 1000) - record.timestamp, 0)
+def _turned_away(handler: Handler, record: Record, patience: Patience) -> Outcome | Deferral:
+    try:
+        # Without the output's schemas, routing could fail.
+        handler.register(patience)
+        if record.excess:
+            return rejected("too_large", record.excess)
+        return handler.skip(record, "older than input.max_age_ms", patience)
+    except (Unavailable, TooSlow) as deferral:
+        return deferral
+
+
+def _age_ms(record: Record, now_ms: int) -> int | None:
+    return None if record.timestamp is None else max(now_ms - record.timestamp, 0)

@@ -23,7 +23,7 @@ from rerank_worker.ranking.dead_ends.supply import TALLY_COLUMNS
 from rerank_worker.ranking.native.jit import Array, allocating, inline, separate
 from rerank_worker.ranking.rule_checks import (
     EMPTY,
-    compiled_comparison_steps,
+    comparison_steps,
     new_constraint_state,
     steps_taken,
 )
@@ -107,7 +107,7 @@ def _steps_per_check(features: Features, rules: Rules) -> int:
     steps = len(rules.table)
     for rule in range(len(rules.table)):
         if rules.table[rule, KIND] == DEDUPE:
-            steps += compiled_comparison_steps(features)
+            steps += comparison_steps(features)
     return steps
 
 

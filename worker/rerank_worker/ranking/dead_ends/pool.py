@@ -38,7 +38,7 @@ def new_pool(rules: Rules, binding: int, eligible: Array, length: int) -> Pool:
 
     `eligible` has the rows that may be picked, most relevant first.
     """
-    row_count = rules.amounts.shape[1]
+    row_count = len(rules.amounts)
     kinds = np.full(row_count, NO_ROW, np.int64)
     twins = np.full(row_count, NO_ROW, np.int64)
     # By row: how many rows of its kind come before it.
@@ -95,7 +95,7 @@ def _count_groups(rules: Rules, binding: int, row: int) -> int:
     count = 0
     for rule in range(len(rules.table)):
         if binding & bit_of(rules, rule):
-            count += rules.groups[rule, row, 1]
+            count += rules.groups[row, rule, 1]
     return count
 
 
@@ -123,7 +123,7 @@ def _mix(hashed: int, number: int) -> int:
 @inline
 def _amount_bits(rules: Rules, rule: int, row: int) -> int:
     """Returns the bits of a row's amount. Unlike NaN itself, its bits are equal to themselves."""
-    return int(np.float64(rules.amounts[rule, row]).view(np.int64))
+    return int(np.float64(rules.amounts[row, rule]).view(np.int64))
 
 
 @subroutine

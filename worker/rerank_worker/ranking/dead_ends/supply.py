@@ -119,7 +119,7 @@ def _serves(rules: Rules, asker: int, row: int) -> bool:
     """Returns whether a row helps to meet a demand. An exclusive pin demands all other items."""
     if asker == _NO_RULE:
         return True
-    matches = bool(rules.amounts[asker, row] > 0)
+    matches = bool(rules.amounts[row, asker] > 0)
     return not matches if rules.table[asker, KIND] == ONLY_AT else matches
 
 
@@ -153,7 +153,7 @@ def _fall_short(
         ruled_out_by = broken_by(features, state, row) & lasting
         if ruled_out_by:
             at_fault |= ruled_out_by
-        elif cap == _NO_RULE or not rules.groups[cap, row, 1]:
+        elif cap == _NO_RULE or not rules.groups[row, cap, 1]:
             supply += 1
         else:
             groups = groups_of(rules, cap, row)

@@ -1,7 +1,8 @@
-"""Makes it cheaper to pass arrays between Python and a kernel. An event passes about sixty.
+"""Makes it cheaper to pass arrays between Python and a kernel. A batch passes about eighty.
 
 numba counts references to each array that goes in, and calls back into Python to learn the class
-of each that comes out. Doing neither saves 5% of a short list's time.
+of each that comes out. Doing neither saves an eighth of a lone short event's time, and a fifth of
+a short call to `diversify`. It makes little difference to a large batch.
 """
 
 from typing import Any

@@ -31,7 +31,10 @@ fall_back_without_avx2()
 
 def _cache_folder() -> Path:
     """Returns the folder for this version of `ranking`. An edit to any file there changes it."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    ranking = Path(__file__).parents[1]
+    # Kernels elsewhere are keyed by their own file. These two have parts that others import.
+    shared = [ranking.parent / "formats" / name for name in ("walkers.py", "typed/kernels.py")]
+    sources = [*sorted(ranking.rglob("*.py")), *shared]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     root = (
         os.environ.get("NUMBA_CACHE_DIR")

@@ -35,6 +35,8 @@ class CodedCells(NamedTuple):
     codes: Array
     # The fields of the `InternTable` that has the spelling of each code.
     table: tuple[Array, ...]
+    # Every code is below this. A catalog may have added codes that `table` lacks.
+    width: int
 
 
 def code_cells(
@@ -52,7 +54,7 @@ def code_cells(
     if not may_change:
         return cells
     table = InternTable(*cells.table)
-    distinct = int(table.size[0])
+    distinct = cells.width
     before_folding(distinct, int(table.bounds[distinct]))
     written = values_of(table, np.arange(distinct))
     spellings = list(map(folded, written))
@@ -95,7 +97,7 @@ def _code_as_written(text: Array) -> tuple[Any, bool]:
     may_change = False
     for code in range(table.size[0]):
         may_change = may_change or _may_change(table, code)
-    return (cells.starts, cells.forms, cells.weights, codes, table[:]), may_change
+    return (cells.starts, cells.forms, cells.weights, codes, table[:], table.size[0]), may_change
 
 
 @kernel
@@ -107,7 +109,7 @@ def _recode(fields: Any, text: Array, is_exact: Array) -> Any:
     """
     old = CodedCells(*fields)
     spellings, code_of_spelling, table = encode(text, False)
-    old_code_count = InternTable(*old.table).size[0]
+    old_code_count = old.width
     starts = np.zeros(len(old.starts), np.int64)
     forms = np.empty(len(old.forms), np.uint8)
     weights = np.empty(len(old.weights), np.float32)
@@ -126,4 +128,4 @@ def _recode(fields: Any, text: Array, is_exact: Array) -> Any:
         # Blank text must not hide the catalog's value, any more than a null does.
         was_blank = starts[cell] == count and old.starts[cell] < old.starts[cell + 1]
         forms[cell] = scanner.ABSENT if was_blank else old.forms[cell]
-    return starts, forms, weights[:count], codes[:count], table[:]
+    return starts, forms, weights[:count], codes[:count], table[:], table.size[0]

@@ -89,10 +89,10 @@ def encode(text: Array, are_ids: bool) -> tuple[Cells, Array, InternTable]:
 
 
 @kernel
-def identify(text: Array) -> Array:
-    """Returns the code of each id in a text from `scanner.write`."""
-    _, codes, _ = encode(text, True)
-    return codes
+def identify(text: Array) -> tuple[Array, Array]:
+    """Returns where each cell's ids start in a text from `scanner.write`, and each id's code."""
+    cells, codes, _ = encode(text, True)
+    return cells.starts, codes
 
 
 def values_of(table: Any, codes: Array) -> list[str]:

@@ -1,7 +1,7 @@
 """The strategies, each in a file under the name that users give it.
 
 Start at `mmr`, which is the shortest to copy. Most files have a model of their options, a named
-tuple with their state and their `gain`, and a `select` that hands those to the greedy loop.
+tuple with their state and their `gain`, and a `plan` that hands those to the greedy loop.
 `ranking/slate.py` explains the arguments of `gain` and `update`. Every file ends in a `STRATEGY`.
 """
 

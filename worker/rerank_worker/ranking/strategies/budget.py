@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
+from rerank_worker.ranking import greedy
 from rerank_worker.ranking.candidates import ELIGIBLE, Candidates
 from rerank_worker.ranking.constraints import PIN, Rules
 from rerank_worker.ranking.native.jit import Array, kernel, subroutine
@@ -27,15 +28,15 @@ from rerank_worker.ranking.similarity import Features, featured, similarity
 from rerank_worker.ranking.strategies import mmr, msd
 from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
 
-_SCORE_ORDER = partial(mmr.select, options=GreedyOptions(diversity=0))
-# The functions that make the lists to start from.
+_SCORE_ORDER = partial(mmr.plan, options=GreedyOptions(diversity=0))
+# The functions that plan the lists to start from.
 _STARTS = (
     _SCORE_ORDER,
-    partial(mmr.select, options=GreedyOptions(diversity=0.5)),
-    partial(msd.select, options=GreedyOptions(diversity=0.5)),
-    partial(msd.select, options=GreedyOptions(diversity=0.7)),
-    partial(msd.select, options=GreedyOptions(diversity=0.85)),
-    partial(msd.select, options=GreedyOptions(diversity=1)),
+    partial(mmr.plan, options=GreedyOptions(diversity=0.5)),
+    partial(msd.plan, options=GreedyOptions(diversity=0.5)),
+    partial(msd.plan, options=GreedyOptions(diversity=0.7)),
+    partial(msd.plan, options=GreedyOptions(diversity=0.85)),
+    partial(msd.plan, options=GreedyOptions(diversity=1)),
 )
 # A cost may pass the budget by this much, for rounding in a sum of similarities.
 _SLACK = 1e-6
@@ -68,15 +69,15 @@ def select(inputs: RankingInput, options: BudgetOptions) -> Selection:
 
     qualities: list[_Quality] = []
     selections: list[Selection] = []
-    for make_start in _STARTS:
-        start = make_start(inputs)
+    for plan_start in _STARTS:
+        start = greedy.select(inputs, plan_start(inputs))
         movable = (start.deciding_rules & rules.mask_of(PIN)) == 0
         rows, cost = _improve(features, candidates, rules, start.rows, movable, pool, budget)
         excess = cost - budget if cost > budget + _SLACK else 0
         relevance = round(math.fsum(candidates.relevance[rows]), 9)
         qualities.append(_Quality(len(rows), -start.broken_rules, -excess, relevance))
         selections.append(start._replace(rows=rows, over_budget=excess > 0))
-        if make_start is _SCORE_ORDER and not excess and (rows == start.rows).all():
+        if plan_start is _SCORE_ORDER and not excess and (rows == start.rows).all():
             # Score order fits the budget as it is, so there is no need to look further.
             break
 

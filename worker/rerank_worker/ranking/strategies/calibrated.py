@@ -16,7 +16,7 @@ from rerank_worker.ranking.native.jit import Array, inline, kernel, subroutine
 from rerank_worker.ranking.options import WithDiversity, WithField
 from rerank_worker.ranking.similarity import Features
 from rerank_worker.ranking.slate import Slate, Tradeoff, cell_of, clear
-from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
+from rerank_worker.ranking.strategy import Plan, RankingInput, Selection, Size, Strategy
 
 # This share of the target is blended into the list's mix, which keeps the divergence finite.
 _SMOOTHING = 0.01
@@ -112,7 +112,7 @@ def select(inputs: RankingInput, options: CalibratedOptions) -> Selection:
     )
     diversity = options.diversity
     tradeoff = Tradeoff(1 - diversity, diversity, window=options.window or 0, diminishing=False)
-    return greedy.select(inputs, tradeoff, state, by_field=True)
+    return greedy.select(inputs, Plan(tradeoff, state), inputs.field)
 
 
 def _target(inputs: RankingInput) -> Array:

@@ -15,7 +15,7 @@ from rerank_worker.ranking.native.jit import Array, kernel, summation
 from rerank_worker.ranking.options import GreedyOptions
 from rerank_worker.ranking.similarity import all_pairs
 from rerank_worker.ranking.slate import Slate, Tradeoff, clear
-from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
+from rerank_worker.ranking.strategy import Plan, RankingInput, Selection, Size, Strategy
 
 # Similarities are kept as float32, which is good to about seven digits.
 _ROUNDING = 1e-6
@@ -59,7 +59,7 @@ def select(inputs: RankingInput, options: GreedyOptions) -> Selection:
     diversity = options.diversity
     window = options.window or 0
     tradeoff = Tradeoff(1 - diversity, diversity, max_gain=1.0, window=window, tolerance=_ROUNDING)
-    return greedy.select(inputs, tradeoff, state)
+    return greedy.select(inputs, Plan(tradeoff, state))
 
 
 @kernel

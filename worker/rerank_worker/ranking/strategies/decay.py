@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.bitsets import count_shared
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import Share, WithField
 from rerank_worker.ranking.slate import Slate, Tradeoff, cell_of
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 
 
 class DecayOptions(WithField):
@@ -27,7 +26,7 @@ class DecayOptions(WithField):
 
 
 class Decay(NamedTuple):
-    """The state of `decay` for one list."""
+    """The state of `decay`."""
 
     decay: float
     floor: float
@@ -46,16 +45,16 @@ class Decay(NamedTuple):
         return float(-slate.relevance[item] * (1 - self.floor) * discount)
 
 
-def select(inputs: RankingInput, options: DecayOptions) -> Selection:
-    state = Decay(options.decay, options.floor, np.empty(inputs.items))
+def plan(sizes: Sizes, options: DecayOptions) -> Plan:
+    state = Decay(options.decay, options.floor, np.empty(sizes.items))
     tradeoff = Tradeoff(1.0, 1.0, window=options.window or 0, tolerance=0.0)
-    return greedy.select(inputs, tradeoff, state, by_field=True)
+    return Plan(tradeoff, state)
 
 
 STRATEGY = Strategy(
     options=DecayOptions,
     reads="field",
-    select=select,
+    plan=plan,
     multiplies_relevance=True,
     swept_option="decay",
 )

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.cholesky import (
     Cholesky,
     add_pick,
@@ -21,7 +20,7 @@ from rerank_worker.ranking.cholesky import (
 )
 from rerank_worker.ranking.options import WithRidge, WithWindow
 from rerank_worker.ranking.slate import Slate, Tradeoff
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 
 
 class DppOptions(WithRidge, WithWindow):
@@ -32,7 +31,7 @@ class DppOptions(WithRidge, WithWindow):
 
 
 class Dpp(NamedTuple):
-    """The state of `dpp` for one list."""
+    """The state of `dpp`."""
 
     # The factor that gives each item's residual.
     cholesky: Cholesky
@@ -58,20 +57,20 @@ class Dpp(NamedTuple):
         return np.inf
 
 
-def select(inputs: RankingInput, options: DppOptions) -> Selection:
+def plan(sizes: Sizes, options: DppOptions) -> Plan:
     diversity = options.diversity
     window = options.window or 0
     additive = options.kernel == "additive"
     if additive:
         # The floor on pivots can lift a gain above 0, but only to a value that all items reach.
         tradeoff = Tradeoff(1.0, 1.0, window=window, diminishing=False)
-        cholesky = new_cholesky(inputs, options.ridge, window, coupling=diversity)
+        cholesky = new_cholesky(sizes, options.ridge, window, coupling=diversity)
     else:
         tradeoff = Tradeoff(1 - diversity, diversity, window=window)
-        cholesky = new_cholesky(inputs, options.ridge, window)
-    return greedy.select(inputs, tradeoff, Dpp(cholesky, additive))
+        cholesky = new_cholesky(sizes, options.ridge, window)
+    return Plan(tradeoff, Dpp(cholesky, additive))
 
 
 STRATEGY = Strategy(
-    options=DppOptions, reads="similarity", select=select, work_ns=work_ns, keeps_pairs=True
+    options=DppOptions, reads="similarity", plan=plan, work_ns=work_ns, keeps_pairs=True
 )

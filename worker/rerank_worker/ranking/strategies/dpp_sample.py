@@ -11,7 +11,7 @@ import math
 import numpy as np
 from pydantic import Field
 
-from rerank_worker.ranking import kdpp
+from rerank_worker.ranking import greedy, kdpp
 from rerank_worker.ranking.candidates import ELIGIBLE
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import WithRidge
@@ -37,7 +37,7 @@ def select(inputs: RankingInput, options: SampleOptions) -> Selection:
 
     # The list starts in score order. Items with no features keep their places in it, and the draw
     # is for the other slots.
-    selection = relevance.select(inputs)
+    selection = greedy.select(inputs, relevance.plan(inputs))
     slots_to_draw = featured(features, selection.rows)
     count = int(slots_to_draw.sum())
     pool = order[(candidates.status[order] == ELIGIBLE) & featured(features, order)]

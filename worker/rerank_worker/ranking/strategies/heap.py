@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import DEFAULT_DIVERSITY, Share, WithDiversity, WithField
 from rerank_worker.ranking.slate import Slate, Tradeoff
 from rerank_worker.ranking.strategies.novelty import mark_seen, nothing_seen, unseen_share
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 
 
 class HeapOptions(WithDiversity, WithField):
@@ -33,7 +32,7 @@ class HeapOptions(WithDiversity, WithField):
 
 
 class Heap(NamedTuple):
-    """The state of `heap` for one list."""
+    """The state of `heap`."""
 
     # A dense bitset of the picks' categories.
     seen: Array
@@ -54,11 +53,11 @@ class Heap(NamedTuple):
         return math.inf
 
 
-def select(inputs: RankingInput, options: HeapOptions) -> Selection:
+def plan(sizes: Sizes, options: HeapOptions) -> Plan:
     threshold = math.inf if options.threshold is None else options.threshold
-    state = Heap(nothing_seen(inputs), options.penalty, 1 - options.diversity, threshold)
+    state = Heap(nothing_seen(sizes), options.penalty, 1 - options.diversity, threshold)
     tradeoff = Tradeoff(1.0, 1.0, window=options.window or 0, tolerance=0.0)
-    return greedy.select(inputs, tradeoff, state, by_field=True)
+    return Plan(tradeoff, state)
 
 
-STRATEGY = Strategy(options=HeapOptions, reads="field", select=select, swept_option="penalty")
+STRATEGY = Strategy(options=HeapOptions, reads="field", plan=plan, swept_option="penalty")

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.native.jit import Array
 from rerank_worker.ranking.options import GreedyOptions
 from rerank_worker.ranking.slate import Slate, Tradeoff, similarity_to_pick
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 
 
 class Mmr(NamedTuple):
-    """The state of `mmr` for one list."""
+    """The state of `mmr`."""
 
     # By item: its highest similarity to the picks that it has been compared with.
     highest_similarity: Array
@@ -38,7 +37,7 @@ class Mmr(NamedTuple):
         return float(1 - highest)
 
 
-def select(inputs: RankingInput, options: GreedyOptions) -> Selection:
+def plan(sizes: Sizes, options: GreedyOptions) -> Plan:
     tradeoff = Tradeoff(
         relevance_weight=1 - options.diversity,
         gain_weight=options.diversity,
@@ -46,7 +45,7 @@ def select(inputs: RankingInput, options: GreedyOptions) -> Selection:
         # With a window of 0, all picks count.
         window=options.window or 0,
     )
-    return greedy.select(inputs, tradeoff, Mmr(np.empty(inputs.items)))
+    return Plan(tradeoff, Mmr(np.empty(sizes.items)))
 
 
-STRATEGY = Strategy(options=GreedyOptions, reads="similarity", select=select)
+STRATEGY = Strategy(options=GreedyOptions, reads="similarity", plan=plan)

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.native.jit import Array, summation
 from rerank_worker.ranking.options import GreedyOptions
 from rerank_worker.ranking.similarity import only_vectors
 from rerank_worker.ranking.slate import Slate, Tradeoff, clear, similarity_to_pick, vector_of
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 from rerank_worker.ranking.vectors import dot
 
 
@@ -87,12 +86,12 @@ def _set_mean(mean: Array, total: Array, share: float) -> float:
     return math.sqrt(squares)
 
 
-def select(inputs: RankingInput, options: GreedyOptions) -> Selection:
-    features = inputs.features
+def plan(sizes: Sizes, options: GreedyOptions) -> Plan:
+    features = sizes.features
     dimensions = features.vectors.shape[1] if only_vectors(features) else 0
     similarity_can_be_negative = features.vector_weight > 0 or len(features.matrix) > 0
     state = Msd(
-        distance_sums=np.empty(inputs.items),
+        distance_sums=np.empty(sizes.items),
         max_distance=2.0 if similarity_can_be_negative else 1.0,
         vector_sum=np.empty(dimensions),
         vector_mean=np.empty(dimensions, np.float32),
@@ -101,7 +100,7 @@ def select(inputs: RankingInput, options: GreedyOptions) -> Selection:
     diversity = options.diversity
     window = options.window or 0
     tradeoff = Tradeoff(1 - diversity, diversity, max_gain=2.0, window=window, diminishing=False)
-    return greedy.select(inputs, tradeoff, state)
+    return Plan(tradeoff, state)
 
 
-STRATEGY = Strategy(options=GreedyOptions, reads="similarity", select=select)
+STRATEGY = Strategy(options=GreedyOptions, reads="similarity", plan=plan)

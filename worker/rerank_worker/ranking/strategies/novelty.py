@@ -8,12 +8,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.bitsets import add_to, count_in, size_of
 from rerank_worker.ranking.native.jit import Array, inline
 from rerank_worker.ranking.options import WithDiversity, WithField
 from rerank_worker.ranking.slate import Slate, Tradeoff, cell_of, clear
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 
 
 class NoveltyOptions(WithDiversity, WithField):
@@ -23,7 +22,7 @@ class NoveltyOptions(WithDiversity, WithField):
 
 
 class Novelty(NamedTuple):
-    """The state of `novelty` for one list."""
+    """The state of `novelty`."""
 
     # A dense bitset of the picks' categories.
     seen: Array
@@ -39,9 +38,9 @@ class Novelty(NamedTuple):
         return np.inf
 
 
-def nothing_seen(inputs: RankingInput) -> Array:
+def nothing_seen(sizes: Sizes) -> Array:
     """Returns an empty bitset with room for every category."""
-    return np.zeros(inputs.features.sets.width // 64 + 1, np.uint64)
+    return np.zeros(sizes.features.sets.width // 64 + 1, np.uint64)
 
 
 @inline
@@ -62,11 +61,11 @@ def mark_seen(seen: Array, slate: Slate, start: int, first_new: int, end: int) -
         add_to(seen, slate.features.sets, cell_of(slate, item))
 
 
-def select(inputs: RankingInput, options: NoveltyOptions) -> Selection:
+def plan(sizes: Sizes, options: NoveltyOptions) -> Plan:
     diversity = options.diversity
     tradeoff = Tradeoff(1 - diversity, diversity, max_gain=1.0, window=options.window or 0)
-    state = Novelty(nothing_seen(inputs), options.novelty == "any")
-    return greedy.select(inputs, tradeoff, state, by_field=True)
+    state = Novelty(nothing_seen(sizes), options.novelty == "any")
+    return Plan(tradeoff, state)
 
 
-STRATEGY = Strategy(options=NoveltyOptions, reads="field", select=select)
+STRATEGY = Strategy(options=NoveltyOptions, reads="field", plan=plan)

@@ -2,18 +2,17 @@
 
 from typing import NamedTuple
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.options import Options
 from rerank_worker.ranking.scan import RELEVANCE_ONLY
-from rerank_worker.ranking.strategy import RankingInput, Selection, Size, Strategy
+from rerank_worker.ranking.strategy import Plan, Size, Sizes, Strategy
 
 
 class NoGain(NamedTuple):
     """A state that holds nothing and overrides nothing, so that every gain is 0."""
 
 
-def select(inputs: RankingInput, _options: Options | None = None) -> Selection:
-    return greedy.select(inputs, RELEVANCE_ONLY, NoGain())
+def plan(_sizes: Sizes, _options: Options | None = None) -> Plan:
+    return Plan(RELEVANCE_ONLY, NoGain())
 
 
 def work_ns(size: Size, _options: Options) -> float:
@@ -21,4 +20,4 @@ def work_ns(size: Size, _options: Options) -> float:
     return size.candidates
 
 
-STRATEGY = Strategy(options=Options, reads="nothing", select=select, work_ns=work_ns)
+STRATEGY = Strategy(options=Options, reads="nothing", plan=plan, work_ns=work_ns)

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rerank_schemas.values import Count
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.cholesky import Cholesky, add_pick, new_cholesky, residual, work_ns
 from rerank_worker.ranking.options import WithRidge
 from rerank_worker.ranking.slate import Slate, Tradeoff
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 
 _DEFAULT_WINDOW = 10
 
@@ -26,7 +25,7 @@ class SsdOptions(WithRidge):
 
 
 class Ssd(NamedTuple):
-    """The state of `ssd` for one list."""
+    """The state of `ssd`."""
 
     # The factor that gives each item's residual, over the picks in the window.
     cholesky: Cholesky
@@ -44,13 +43,13 @@ class Ssd(NamedTuple):
         return np.inf
 
 
-def select(inputs: RankingInput, options: SsdOptions) -> Selection:
+def plan(sizes: Sizes, options: SsdOptions) -> Plan:
     diversity = options.diversity
     window = options.window or _DEFAULT_WINDOW
     tradeoff = Tradeoff(1 - diversity, diversity, max_gain=1.0, window=window)
-    return greedy.select(inputs, tradeoff, Ssd(new_cholesky(inputs, options.ridge, window)))
+    return Plan(tradeoff, Ssd(new_cholesky(sizes, options.ridge, window)))
 
 
 STRATEGY = Strategy(
-    options=SsdOptions, reads="similarity", select=select, work_ns=work_ns, keeps_pairs=True
+    options=SsdOptions, reads="similarity", plan=plan, work_ns=work_ns, keeps_pairs=True
 )

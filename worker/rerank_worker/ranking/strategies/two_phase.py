@@ -7,11 +7,10 @@ relevant item. So the state is that of `novelty`: a bitset of the picks' categor
 
 import math
 
-from rerank_worker.ranking import greedy
 from rerank_worker.ranking.options import WithField
 from rerank_worker.ranking.slate import Tradeoff
 from rerank_worker.ranking.strategies.novelty import Novelty, nothing_seen
-from rerank_worker.ranking.strategy import RankingInput, Selection, Strategy
+from rerank_worker.ranking.strategy import Plan, Sizes, Strategy
 
 
 class TwoPhaseOptions(WithField):
@@ -20,7 +19,7 @@ class TwoPhaseOptions(WithField):
     list ends there, with the warning `short_list`."""
 
 
-def select(inputs: RankingInput, options: TwoPhaseOptions) -> Selection:
+def plan(sizes: Sizes, options: TwoPhaseOptions) -> Plan:
     tradeoff = Tradeoff(
         relevance_weight=0.0,
         gain_weight=1.0,
@@ -28,8 +27,8 @@ def select(inputs: RankingInput, options: TwoPhaseOptions) -> Selection:
         window=options.window or 0,
         stop_below=-math.inf if options.backfill else 1.0,
     )
-    state = Novelty(nothing_seen(inputs), any_will_do=True)
-    return greedy.select(inputs, tradeoff, state, by_field=True)
+    state = Novelty(nothing_seen(sizes), any_will_do=True)
+    return Plan(tradeoff, state)
 
 
-STRATEGY = Strategy(options=TwoPhaseOptions, reads="field", select=select)
+STRATEGY = Strategy(options=TwoPhaseOptions, reads="field", plan=plan)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rerank_worker.tuning.dataset import Query
 from rerank_worker.tuning.replay import Trial
 from rerank_worker.tuning.study import Study
@@ -25,7 +27,7 @@ class Samples:
 
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._request_for = study.replay.request_maker(study.baseline.setting)
+        self._prepare = study.replay.preparer(study.baseline.setting)
         dataset = study.replay.dataset
         held_out = dataset.halves().held_out
         usable = [
@@ -75,8 +77,8 @@ class Samples:
         for trial in self._study.trials:
             shown.update(trial.rows(query)[:MAX_SLOTS].tolist())
         rows = sorted(shown)
-        items = self._request_for(query).items
-        texts = items.field("text", rows) or [None] * len(rows)
+        items = self._prepare(query).items
+        texts = items.field("text", np.array(rows, np.int64)) or [None] * len(rows)
         baseline_places = _places(self._study.baseline, query)
         ids = query.event.candidates["id"]
         labels = query.event.labels or {}
@@ -88,7 +90,9 @@ class Samples:
                 "was": baseline_places.get(row, 0),
                 "liked": labels.get(str(ids[row]), 0) > 0,
             }
-            for row, text, categories in zip(rows, texts, items.categories(rows), strict=True)
+            for row, text, categories in zip(
+                rows, texts, items.categories(np.array(rows, np.int64)), strict=True
+            )
         }
         return {"request": _shortened(query.event.request_id), "items": items_by_row}
 
@@ -119,11 +123,11 @@ def category_shares(study: Study) -> list[CategoryShare]:
 def _slot_shares(study: Study, trial: Trial) -> dict[str, float]:
     """Returns each category's share of a trial's slots. An item's categories split its slot."""
     queries = study.held_out.cohort.queries
-    request_for = study.replay.request_maker(study.baseline.setting)
+    prepare = study.replay.preparer(study.baseline.setting)
     slot_count = sum(len(trial.rows(query)) for query in queries)
     shares: dict[str, float] = defaultdict(float)
     for query in queries:
-        for categories in request_for(query).items.categories(trial.rows(query).tolist()):
+        for categories in prepare(query).items.categories(trial.rows(query)):
             for name in categories:
                 shares[name] += 1 / len(categories) / slot_count
     return shares

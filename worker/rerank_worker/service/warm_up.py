@@ -1,22 +1,26 @@
-"""Runs a small event through every kernel in use, so that no real event waits for the compiler."""
+"""Runs a small batch through every kernel in use, so that no real event waits for the compiler."""
 
 from rerank_schemas import CandidateList
 from rerank_worker.catalog import Catalog
 from rerank_worker.catalog.snapshot.arrays import pack, unpack
 from rerank_worker.config import Settings
+from rerank_worker.config.budget import Budget
 from rerank_worker.config.catalog import Catalog as CatalogSource
 from rerank_worker.config.profile import Profile
-from rerank_worker.formats.sent import SentEvent
-from rerank_worker.pipeline.explanations import passed_over
+from rerank_worker.pipeline import results
 from rerank_worker.pipeline.profile import CompiledProfile, Profiles
-from rerank_worker.pipeline.request import Request
+from rerank_worker.pipeline.rank import rank
+from rerank_worker.ranking.bitsets import spans_of_field
 from rerank_worker.ranking.candidates import min_max
+from rerank_worker.ranking.masks import count_blocked, count_ranked
 from rerank_worker.ranking.similarity import featured
 from rerank_worker.ranking.stages import SCORE_ORDER
+from rerank_worker.service.engine import Engine
 
 _EVENT = {
     "request_id": 0,
     "k": 2,
+    "explain": True,
     "rules": [{"type": "boost", "factor": 1, "where": {"categories": ["a", 1]}}],
     "candidates": {
         "id": [1, 2, 3],
@@ -27,28 +31,41 @@ _EVENT = {
 }
 
 
-def warm_up(profiles: Profiles, source: CatalogSource) -> None:
+def warm_up(settings: Settings) -> None:
     """Rules are data to the kernels, so only each profile's strategies make a difference."""
-    settings, event = Settings(), CandidateList.model_validate(_EVENT)
-    sent = SentEvent(_EVENT, {})
-    catalog = _catalog_like(source, event, settings) if source.is_set else None
-    for profile in profiles.values():
+    engine = Engine(Settings())
+    if settings.catalog.is_set:
+        engine.catalog = _catalog_like(settings.catalog, engine.settings)
+    for profile in Profiles(settings).values():
         for stage in profile.config.pipeline():
             alone = Profile.model_validate(stage.model_dump(exclude={"keep", "field"}))
-            request = Request(event, sent, CompiledProfile("", alone, {}), catalog, settings)
-            passed_over(request, request.run().selection)
+            events = [engine.mapping.event(_EVENT)]
+            prepared = engine.prepare(
+                events, CompiledProfile("", alone, {}), Budget(engine.settings.limits)
+            )
+            ranking = rank(prepared)
+            results.diversified_lists(prepared, ranking, [{}], [{}])
         if profile.config.min_relevance:
-            SCORE_ORDER.select(request.ranking_input)
+            SCORE_ORDER.select_all(prepared.batch)
+
     # Only some scores and rules lead to these.
-    min_max(request.by_score.relevance, request.by_score.order)
-    featured(request.ranking_input.features, request.by_score.order)
+    batch = prepared.batch
+    layout = batch.layout
+    order = batch.candidates.order
+    mask = prepared.items.having_any("categories")
+    prepared.items.counts(mask)
+    count_ranked(layout, order, mask)
+    count_blocked(layout, ranking.selections.blocked_by, 0)
+    spans_of_field(layout, batch.features.sets.spans, 1, 0)
+    min_max(layout, order, batch.candidates.relevance)
+    featured(batch[0].features, order)
 
 
-def _catalog_like(source: CatalogSource, event: CandidateList, settings: Settings) -> Catalog:
+def _catalog_like(source: CatalogSource, settings: Settings) -> Catalog:
     catalog = Catalog(settings)
     # A compaction has kernels of its own for weights and for JSON.
     catalog.put({"id": [4], "categories": [{"a": 0.5}], "text": ["a"]})
-    catalog.put(event.candidates)
+    catalog.put(CandidateList.model_validate(_EVENT).candidates)
     catalog.delete([3])
     catalog.compact()
     if source.is_snapshot:  # numba compiles a kernel again for arrays that are read-only
