@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import orjson
 
 from rerank_worker.config.budget import ON_THE_LOOP, Patience, RecordSize, TooSlow
@@ -90,10 +91,10 @@ class Json:
         containers = 0
         # A shorter record is within the limit on containers, whatever it holds.
         if len(value) > self._most:
-            containers = value.count(b"[") + value.count(b"{")
+            containers = _count(value, "[") + _count(value, "{")
             if containers > self._most:
                 raise too_many("arrays and objects", self._most)
-        return RecordSize(len(value), value.count(b",") + containers, containers)
+        return RecordSize(len(value), _count(value, ",") + containers, containers)
 
 
 decode = Json(_DEFAULT_LIMITS).decode
@@ -104,6 +105,11 @@ def encode(document: Any) -> bytes:
         return orjson.dumps(document)
     except orjson.JSONEncodeError:
         raise InputError("a payload or the context is nested too deeply") from None
+
+
+def _count(value: bytes, character: str) -> int:
+    """Returns what `bytes.count` does, which takes twice as long as parsing a long string."""
+    return int(np.count_nonzero(np.frombuffer(value, np.uint8) == ord(character)))
 
 
 def _start(value: bytes) -> int:
