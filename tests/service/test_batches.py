@@ -14,7 +14,10 @@ from rerank_worker.api.reranker import load_catalog
 from rerank_worker.config import load_settings
 from rerank_worker.config.budget import ON_THE_LOOP
 from rerank_worker.formats.framing import Incoming
+from rerank_worker.formats.inputs import read_input
+from rerank_worker.formats.json import Json
 from rerank_worker.service import engine
+from rerank_worker.service.batching import cut, size_in_a_batch
 from rerank_worker.service.handler import Handler
 from tests.formats import support
 from tests.pipeline.serving import encode, event_of, tagged
@@ -268,3 +271,10 @@ def test_refused_events_are_freed_without_the_collector():
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+def test_a_table_of_long_lists_is_not_held_many_lists_at_a_time(tmp_path):
+    rows = (f"{user},{item},1" for user in range(3) for item in range(5000))
+    (tmp_path / "recs.csv").write_text("\n".join(["user_id,id,score", *rows]))
+    events = [event for _, event in read_input(tmp_path / "recs.csv", load_settings())]
+    assert list(map(len, cut(events, size_in_a_batch, Json.batch_bytes))) == [1, 1, 1]

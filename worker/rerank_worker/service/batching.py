@@ -5,6 +5,7 @@ from itertools import batched
 from math import isqrt
 from typing import Any
 
+from rerank_worker.formats.documents import Binary, TableEvent
 from rerank_worker.formats.events import Event
 from rerank_worker.pipeline.request_rules import shape_of_rules
 
@@ -13,6 +14,7 @@ MAX_BATCH_ITEMS = 2**14
 # An event has objects of its own, and so counts as this many more items.
 _ITEMS_PER_EVENT = 16
 _BYTES_OF_A_DOCUMENT = 2048
+_BYTES_OF_A_ROW = 64
 
 
 def cut[T](things: Iterable[T], size_of: Callable[[T], int], most: int) -> Iterator[list[T]]:
@@ -33,7 +35,13 @@ def cut[T](things: Iterable[T], size_of: Callable[[T], int], most: int) -> Itera
 
 def size_in_a_batch(event: Any) -> int:
     """Returns the bytes of an event that is yet to be decoded, or a guess for a document."""
-    return len(event) if isinstance(event, bytes | str) else _BYTES_OF_A_DOCUMENT
+    if isinstance(event, bytes | str):
+        return len(event)
+    if isinstance(event, TableEvent):
+        return _BYTES_OF_A_DOCUMENT + _BYTES_OF_A_ROW * len(event["candidates"])
+    if isinstance(event, Binary):
+        return _BYTES_OF_A_DOCUMENT + max(event.size.bytes, event.size.values)
+    return _BYTES_OF_A_DOCUMENT
 
 
 def batch_key(event: Event) -> Hashable:
