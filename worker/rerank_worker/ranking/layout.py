@@ -50,7 +50,7 @@ _COUNTS = (
 )
 # One event's entry in a layout. A score of `mask_below` or less masks a candidate.
 EVENT = np.dtype([(name, np.int64) for name in _COUNTS] + [("mask_below", np.float64)])
-# This writes an entry with zeros from "ranked" on, in half the time that NumPy takes.
+# This writes an entry with zeros from "ranked" on, sooner than NumPy would.
 _GIVEN = _COUNTS.index("ranked")
 _write_entry = Struct(f"={_GIVEN}q{8 * (len(_COUNTS) - _GIVEN)}xd").pack
 

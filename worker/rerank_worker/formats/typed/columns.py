@@ -19,7 +19,7 @@ type Rows = Array | None
 
 
 class Column:
-    """Values of one type. It is no `ABC`, for which `isinstance` would take ten times as long."""
+    """Values of one type. It is no `ABC`, for which `isinstance` would be slower."""
 
     __slots__ = ()
 
